@@ -1,0 +1,1 @@
+"""The `firm` command, and what ties the packages to other tools."""

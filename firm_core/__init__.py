@@ -1,0 +1,1 @@
+"""What the packages share: dialects, transactions, migrations, roles, settings and the codec."""
