@@ -1,0 +1,94 @@
+"""Make both MySQL drivers use the TLS that a URL asks for."""
+
+import os
+import ssl
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Engine, event
+
+from firm_core.errors import ConfigurationError
+from firm_core.urls.display import shown
+from firm_core.urls.location import Location
+from firm_core.urls.mysql import TLS_FILES
+from firm_core.urls.tls import Mode
+
+if TYPE_CHECKING:
+    from sqlalchemy.engine import Dialect
+    from sqlalchemy.engine.interfaces import DBAPIConnection
+
+
+def tls_arguments(location: Location) -> dict[str, Any]:
+    """The driver's arguments for the URL's `ssl_mode` and certificate files."""
+    query, mode = location.url.query, _mode(location)
+    files = {
+        name.removeprefix("ssl_"): os.path.expanduser(str(query[name]))
+        for name in TLS_FILES
+        if name in query
+    }
+    for name, path in files.items():
+        if not os.path.exists(path):
+            raise ConfigurationError(
+                f"ssl_{name} in the database URL from {location.source} is {path!r}, "
+                "which does not exist. Correct the path."
+            )
+    if mode is Mode.PREFERRED:
+        return {}
+    if location.url.get_driver_name() == "mysqldb":
+        return {"ssl_mode": mode.name, "ssl": files} if files else {"ssl_mode": mode.name}
+    if mode is Mode.DISABLED:
+        return {"ssl_disabled": True}
+    try:
+        return {"ssl": _context(mode, files)}
+    except OSError as error:
+        raise ConfigurationError(
+            f"Cannot load the TLS files of the database URL from {location.source}: {error}. "
+            "They must be readable, and in PEM format."
+        ) from error
+
+
+def refuse_plain_text(engine: Engine, location: Location) -> None:
+    """libmariadb and PyMySQL 1.1 carry on without TLS when the server does not offer it."""
+    if _mode(location) < Mode.REQUIRED:
+        return
+    absent = (
+        f"The database URL from {location.source} asks for TLS, but {shown(location.url)} does "
+        "not offer it. Turn TLS on at the server, or remove the TLS options from the URL."
+    )
+
+    def connect(dialect: "Dialect", _: object, args: Any, kwargs: Any) -> "DBAPIConnection":
+        try:
+            connection = dialect.connect(*args, **kwargs)
+        except dialect.loaded_dbapi.OperationalError as error:
+            # Its code, 2026, is shared with broken handshakes, which are worth a retry.
+            if "SSL is required" in str(error):
+                raise ConfigurationError(absent) from error
+            raise
+        try:
+            with closing(connection.cursor()) as cursor:
+                cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+                row = cursor.fetchone()
+            if not (row and row[1]):
+                raise ConfigurationError(absent)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    event.listen(engine, "do_connect", connect)
+
+
+def _mode(location: Location) -> Mode:
+    return Mode[str(location.url.query.get("ssl_mode", "PREFERRED"))]
+
+
+def _context(mode: Mode, files: dict[str, str]) -> ssl.SSLContext:
+    """Built here because PyMySQL skips the host name check unless an authority is named."""
+    context = ssl.create_default_context(cafile=files.get("ca"), capath=files.get("capath"))
+    # The default from Python 3.13 on, which the certificates that MySQL generates do not pass.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.check_hostname = mode is Mode.VERIFY_IDENTITY
+    context.verify_mode = ssl.CERT_REQUIRED if mode >= Mode.VERIFY_CA else ssl.CERT_NONE
+    if "cert" in files:
+        context.load_cert_chain(files["cert"], files.get("key"))
+    return context
