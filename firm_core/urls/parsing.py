@@ -52,10 +52,16 @@ def repair(url: URL) -> URL:
     url = url.set(drivername=drivername(url.drivername))
     if url.password is None:
         return url
-    if "@" in f"{url.database}{list(url.query)}":
+    if password_ran_past_host(url):
         raise ConfigurationError(f"{_AMBIGUOUS} Pass the URL as a string.")
     spilled, at, host = (url.host or "").rpartition("@")
     return url.set(password=f"{url.password}@{unquote(spilled)}", host=host) if at else url
+
+
+def password_ran_past_host(url: URL) -> bool:
+    """After an "@" and then a "/" or "?", SQLAlchemy puts a password's end in the later parts."""
+    options = url.difference_update_query(("user", "password", "application_name")).query
+    return url.password is not None and "@" in f"{url.database}{options}"
 
 
 def split_address(address: str) -> tuple[str, int | None]:

@@ -82,6 +82,8 @@ def _check_hosts(options: dict[str, str]) -> None:
 
 
 def _translate_tls(options: dict[str, str]) -> None:
+    if "sslaccept" in options and "sslcert" in options and "sslkey" not in options:
+        options.setdefault("sslrootcert", options.pop("sslcert"))  # Prisma's name for it
     mode = take_mode(options)
     # With only a certificate named, libpq would still fall back to plain text.
     if mode is None and "PGSSLMODE" not in os.environ and "service" not in options:
