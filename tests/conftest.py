@@ -192,7 +192,8 @@ def pgbouncer():
 
 
 @pytest.fixture
-def faketime():
-    """`faketime(seconds)` gives environment variables that shift a child process's clock."""
+def faketime(tmp_path_factory):
+    """`faketime(seconds, env=os.environ)` gives the environment for a child with a wrong clock."""
     with _skip_if_missing():
-        return partial(shifted_clock, programs.require("faketime", package="faketime"))
+        program = programs.require("faketime", package="faketime")
+    return partial(shifted_clock, program, tmp_path_factory.mktemp("faketime"))
