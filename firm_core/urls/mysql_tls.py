@@ -3,9 +3,10 @@
 import os
 import ssl
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import Engine, event
+from sqlalchemy import Dialect, Engine, event
+from sqlalchemy.engine.interfaces import DBAPIConnection
 
 from firm_core.errors import ConfigurationError
 from firm_core.urls.display import shown
@@ -13,9 +14,9 @@ from firm_core.urls.location import Location
 from firm_core.urls.mysql import TLS_FILES
 from firm_core.urls.tls import Mode
 
-if TYPE_CHECKING:
-    from sqlalchemy.engine import Dialect
-    from sqlalchemy.engine.interfaces import DBAPIConnection
+_BAD_HANDSHAKE = 1043  # MySQL's answer when PyMySQL 1.1 announces TLS that was not offered
+_TLS_ERROR = 2026
+_NOT_OFFERED = "SSL is required"  # only the text tells this from other errors with that code
 
 
 def tls_arguments(location: Location) -> dict[str, Any]:
@@ -49,26 +50,28 @@ def tls_arguments(location: Location) -> dict[str, Any]:
 
 def refuse_plain_text(engine: Engine, location: Location) -> None:
     """libmariadb and PyMySQL 1.1 carry on without TLS when the server does not offer it."""
-    if _mode(location) < Mode.REQUIRED:
+    mode = _mode(location)
+    if mode < Mode.REQUIRED:
         return
     absent = (
         f"The database URL from {location.source} asks for TLS, but {shown(location.url)} does "
         "not offer it. Turn TLS on at the server, or remove the TLS options from the URL."
     )
+    must_probe = engine.driver == "mysqldb" and mode is Mode.REQUIRED
 
-    def connect(dialect: "Dialect", _: object, args: Any, kwargs: Any) -> "DBAPIConnection":
+    def connect(dialect: Dialect, _: object, args: Any, kwargs: Any) -> DBAPIConnection:
+        nonlocal must_probe
         try:
+            if must_probe:
+                _probe(dialect, kwargs)
+                must_probe = False
             connection = dialect.connect(*args, **kwargs)
         except dialect.loaded_dbapi.OperationalError as error:
-            # Its code, 2026, is shared with broken handshakes, which are worth a retry.
-            if "SSL is required" in str(error):
+            if _NOT_OFFERED in str(error) or error.args[0] == _BAD_HANDSHAKE:
                 raise ConfigurationError(absent) from error
             raise
         try:
-            with closing(connection.cursor()) as cursor:
-                cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
-                row = cursor.fetchone()
-            if not (row and row[1]):
+            if not _cipher(connection):
                 raise ConfigurationError(absent)
         except BaseException:
             connection.close()
@@ -76,6 +79,26 @@ def refuse_plain_text(engine: Engine, location: Location) -> None:
         return connection
 
     event.listen(engine, "do_connect", connect)
+
+
+def _probe(dialect: Dialect, kwargs: dict[str, Any]) -> None:
+    """Fail unless the server offers TLS, with any certificate.
+
+    Told only to encrypt, libmariadb believes that it does, and sends MySQL 8 the password in the
+    clear. Told to verify, it stops before the login.
+    """
+    try:
+        dialect.connect(**{**kwargs, "ssl_mode": "VERIFY_IDENTITY"}).close()
+    except dialect.loaded_dbapi.OperationalError as error:
+        if error.args[0] != _TLS_ERROR or _NOT_OFFERED in str(error):
+            raise
+
+
+def _cipher(connection: DBAPIConnection) -> str:
+    with closing(connection.cursor()) as cursor:
+        cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+        row = cursor.fetchone()
+    return row[1] if row else ""
 
 
 def _mode(location: Location) -> Mode:

@@ -22,9 +22,8 @@ MYSQL = f"mysql://{ADDRESS}"
 
 
 @pytest.fixture(autouse=True)
-def _clean_environment(monkeypatch):
-    for name in ("FIRM_DATABASE_URL", "DATABASE_URL", "PGSSLMODE"):
-        monkeypatch.delenv(name, raising=False)
+def _no_tls_mode_from_environment(monkeypatch):
+    monkeypatch.delenv("PGSSLMODE", raising=False)
 
 
 def everything_said(error):
