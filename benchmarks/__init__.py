@@ -1,0 +1,1 @@
+"""Speed and cost of the queue beside its peers. Run `python -m benchmarks --help`."""

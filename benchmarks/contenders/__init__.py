@@ -1,0 +1,56 @@
+"""The queues under test, one module each, all driven through the same functions.
+
+    install()                    create the tables and leave a connection open
+    enqueue_each(job, numbers)   one durable commit a job
+    enqueue_many(job, numbers)   the quickest bulk path
+    drain(numbers)               work until these jobs are recorded as finished
+    serve()                      work until the process is stopped
+    finished()                   how many jobs the database records as finished
+
+`job` names a job function. A module has only what its rows need, and is imported only in a
+sandbox's process, which holds its dependencies and names its database.
+"""
+
+from dataclasses import dataclass
+
+from benchmarks.contenders import tuning
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    module: str
+    setting: str
+    is_peer: bool = True
+    drain_command: tuple[str, ...] = ()
+
+
+OUR_QUEUE = "benchmarks.contenders.ours:queue"
+
+OURS = Contender(
+    title="firm",
+    module="ours",
+    setting="default settings unless the row says otherwise",
+    is_peer=False,
+    drain_command=("firm", "queue", "drain", OUR_QUEUE),
+)
+PGQUEUER = Contender(
+    title="PgQueuer",
+    module="pgqueuer",
+    setting=tuning.PGQUEUER,
+    drain_command=(
+        *("pgq", "run", "benchmarks.contenders.pgqueuer:worker", "--mode=drain"),
+        f"--batch-size={tuning.PGQUEUER_BATCH}",
+        # Otherwise it may sleep for 30 s before it notices that the last job is done.
+        "--dequeue-timeout=0.01",
+    ),
+)
+HUEY = Contender(title="Huey", module="huey", setting=tuning.HUEY)
+FIRM_1 = Contender(title="firm 1.0", module="firm_1", setting=tuning.FIRM_1)
+FLOOR = Contender(
+    title="floor",
+    module="floor",
+    setting="sqlite3 or PyMySQL alone, Solid Queue's jobs and ready tables with their indexes, "
+    "one durable transaction, executemany",
+    is_peer=False,
+)
