@@ -1,0 +1,180 @@
+"""One package's way to its database: runs each operation in our transaction or the caller's."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from firm_core import borrowed, forking
+from firm_core.borrowed import Conn, Loan
+from firm_core.connector import Connector, Target
+from firm_core.errors import DatabaseUnavailable, MigrationNeeded, WrongConnection
+from firm_core.events import Events
+from firm_core.migrations import Migrations
+from firm_core.offloading import Offloader
+from firm_core.owned import Mode, OwnedTransactions
+from firm_core.pool import Pool
+from firm_core.transactions import Transaction
+from firm_core.urls import Location
+from firm_core.wakeups import Wakeups
+
+T = TypeVar("T")
+Work = Callable[[Transaction], T]
+
+
+class _Stranger(WrongConnection):
+    """The connection does not match what we last knew of our own database."""
+
+
+class Database:
+    """Thread-safe, safe across a fork, and without a connection until the first operation."""
+
+    def __init__(
+        self,
+        target: Target | Location,
+        migrations: Migrations,
+        events: Events,
+        *,
+        pool_size: int,
+        timeout: float,
+        stall_timeout: float,
+        notify: bool,
+    ) -> None:
+        self.connector = connector = Connector(target, stall_timeout)
+        self.migrations = migrations
+        self.pool = Pool(connector, pool_size, timeout)
+        self.offload = Offloader(pool_size)
+        self._owned = OwnedTransactions(connector, self.pool, timeout)
+        self.wakeups = Wakeups(
+            migrations.package, connector, self._owned, self.offload, events, enabled=notify
+        )
+        self._events = events
+        self._dialect = connector.dialect
+        self._migrates_itself = self._dialect.embedded and connector.users_engine is None
+        self._identity = self._dialect.identity_from(connector.url)
+        self._ready = False
+        if self._dialect.embedded and connector.users_engine:
+            forking.watch_engine(connector.users_engine)
+
+    def read(self, work: Work[T], *, patient: bool = True) -> T:
+        """Run `work` outside a transaction. Unless `patient`, an error is not retried."""
+        return self._run(work, Mode.READ, patient)
+
+    def write(
+        self, work: Work[T], *, conn: Conn = None, mode: Mode = Mode.WRITE, wake: bool = False
+    ) -> T:
+        """Run `work` atomically: in the caller's transaction, or in ours, retried if need be.
+
+        With `wake`, roles that are waiting for work hear of the commit.
+        """
+        if conn is None:
+            result = self._run(work, mode)
+            if wake:
+                self.wakeups.committed()
+            return result
+        join = partial(self._join, work, wake)
+        conn = borrowed.resolve(conn)
+        if not self._ready or self._identity is None:
+            self._prepare_to_borrow()
+        try:
+            return join(conn)
+        except _Stranger:
+            self._identify()  # it changes when the server restarts
+        return join(conn)
+
+    async def awrite(
+        self, work: Work[T], *, conn: Conn = None, mode: Mode = Mode.WRITE, wake: bool = False
+    ) -> T:
+        if conn is None:
+            return await self.offload(self.write, work, mode=mode, wake=wake)
+        join = partial(self._join, work, wake)
+        conn = borrowed.resolve(conn)
+        if not self._ready or self._identity is None:
+            await self.offload(self._prepare_to_borrow)
+        try:
+            return await borrowed.call_with(conn, join, self.offload)
+        except _Stranger:
+            await self.offload(self._identify)
+        return await borrowed.call_with(conn, join, self.offload)
+
+    def pending_migrations(self) -> list[str]:
+        return self._owned.run(self.migrations.pending, Mode.READ)
+
+    def migrate(self) -> list[str]:
+        """Bring the tables up to date, and return the revisions that this call applied."""
+        if not self.pending_migrations():
+            return []
+        return self._owned.run(self.migrations.upgrade, Mode.WRITE)
+
+    def check(self) -> None:
+        """Raise unless the server answers, is new enough and has our tables."""
+        if self._ready:
+            return
+        if self._migrates_itself:
+            self.migrate()
+        elif self.pending_migrations():
+            raise MigrationNeeded(
+                f"The {self.migrations.package} tables in {self.connector.shown} are missing or "
+                "out of date. Run `firm migrate`, or call migrate()."
+            )
+        self._become_ready()
+
+    def close(self) -> None:
+        self.offload.close()
+        self.pool.close_idle()
+
+    def _become_ready(self) -> None:
+        self._ready = True
+        self._events.log.info("Using %s (from %s)", self.connector.shown, self.connector.source)
+
+    def _run(self, work: Work[T], mode: Mode, patient: bool = True) -> T:
+        if not self._ready:
+            self.check()
+        try:
+            return self._owned.run(work, mode, patient=patient)
+        except MigrationNeeded:
+            self._ready = False
+            raise
+
+    def _prepare_to_borrow(self) -> None:
+        if not self._migrates_itself:
+            self.check()
+        elif not self._ready:
+            # The caller may hold the write lock, so only look: `_join` migrates on their side.
+            with suppress(DatabaseUnavailable):
+                if not self._owned.run(self.migrations.pending, Mode.READ, patient=False):
+                    self._become_ready()
+        if self._identity is None:
+            self._identify()
+
+    def _identify(self) -> None:
+        self._identity = self._dialect.identity_from(self.connector.url) or self._owned.run(
+            self._identity_of, Mode.READ
+        )
+
+    def _identity_of(self, tx: Transaction) -> object:
+        return tx.dialect.identity(tx, self.migrations.version_table)
+
+    def _join(self, work: Work[T], wake: bool, conn: Conn) -> T:
+        with borrowed.borrow(conn) as loan:
+            self._verify(loan)
+            if not self._ready and self._migrates_itself:
+                self.migrations.upgrade(loan.tx)  # not ready yet: the caller may roll it back
+            result = work(loan.tx)
+            if wake:
+                loan.on_commit(self.wakeups.committing)
+            return result
+
+    def _verify(self, loan: Loan) -> None:
+        table = self.migrations.version_table
+        if loan.notes.get(table) == self._identity:
+            return
+        if loan.tx.dialect is not self._dialect or self._identity_of(loan.tx) != self._identity:
+            raise _Stranger(
+                f"conn= belongs to another database than {self.connector.shown} "
+                f"(from {self.connector.source}), where the {self.migrations.package} tables are. "
+                "Use the same database for both, or leave conn= out."
+            )
+        loan.notes[table] = self._identity
+        if self._dialect.embedded and loan.engine:
+            forking.watch_engine(loan.engine)

@@ -1,0 +1,211 @@
+"""What every dialect provides, and the portable SQL that serves where it has nothing better."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+import sqlalchemy as sa
+
+from firm_core.errors import UnsupportedServer
+from firm_core.primitives import (
+    Expression,
+    InsertIfAbsent,
+    Inserts,
+    Keyed,
+    Move,
+    Take,
+    column_names,
+    key_of,
+)
+from firm_core.statements import Driver, Members, Params, Row, Statement, Template
+
+if TYPE_CHECKING:
+    from firm_core.transactions import Cursor, Transaction
+
+KEYS = sa.bindparam("keys", type_=Members())
+LIMIT = sa.bindparam("limit", type_=sa.Integer())
+
+
+class Trouble(enum.Enum):
+    """What a driver's error means for the transaction that met it."""
+
+    CONTENTION = enum.auto()
+    DISCONNECTED = enum.auto()
+    DUPLICATE = enum.auto()
+    NO_TABLE = enum.auto()
+    OTHER = enum.auto()
+
+
+class Dialect(ABC):
+    """The primitives of one database. A dialect holds no state but its compiled statements."""
+
+    name: ClassVar[str]
+    #: The drivers that we can run transactions of our own on. `conn=` takes any.
+    drivers: ClassVar[tuple[str, ...]]
+    #: Whether `notify` sends anything, and whether `listen` can hear anything.
+    notifies: ClassVar[bool] = False
+    listens: ClassVar[bool] = False
+    #: A file that this process opens, not a server: it has one writer at a time.
+    embedded: ClassVar[bool] = False
+    #: `Inserts` is one statement, so it is atomic without a transaction round it.
+    fuses_inserts: ClassVar[bool] = False
+    #: Added to the error when the database stays locked.
+    contention_advice: ClassVar[str] = "Look for a long transaction that holds a lock."
+
+    # Templates, for `firm_core.sql` and for the primitives below.
+    now: ClassVar[str]
+    one_of: ClassVar[str]
+    select_first: ClassVar[str]
+    for_update: ClassVar[str] = " FOR UPDATE"
+    delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
+    if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
+
+    @functools.cached_property
+    def clock(self) -> Statement:
+        return Statement(Template(f"SELECT {self.now}"))
+
+    @abstractmethod
+    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+        """Check the server's version, and put a new connection of ours in autocommit.
+
+        A server ends a transaction whose client is silent for `stall_timeout`, so that a frozen
+        process cannot keep its locks.
+        """
+
+    @abstractmethod
+    def begin(self, cursor: Cursor) -> None:
+        """Start a write transaction in which each statement sees the latest commits."""
+
+    @abstractmethod
+    def classify(self, error: Exception) -> Trouble: ...
+
+    @abstractmethod
+    def identity(self, tx: Transaction, table: str) -> object:
+        """A value that is equal for two connections if they see the same `table`."""
+
+    def identity_from(self, url: sa.URL) -> object:
+        """`identity`, if the URL alone decides it."""
+        return None
+
+    @abstractmethod
+    def has_table(self, tx: Transaction, table: str) -> bool:
+        """Ask the catalog: a failed query would abort a caller's PostgreSQL transaction."""
+
+    @abstractmethod
+    def migration_lock(self, tx: Transaction, name: str) -> AbstractContextManager[None]: ...
+
+    def change_schema(self, tx: Transaction, sql: str) -> None:
+        tx.script(sql)
+
+    def notify(self, cursor: Cursor, topic: str) -> None:
+        """Tell listeners in other processes about a commit, where that takes a message."""
+        return
+
+    def listen(self, cursor: Cursor, topic: str) -> tuple[bool, float]:
+        """Whether something may have been committed, and how long to wait before asking again."""
+        raise NotImplementedError
+
+    def pack(self, members: Collection[str]) -> object:
+        """The value of a `Members` parameter."""
+        return msgspec.json.encode(members).decode()
+
+    def insert(self, tx: Transaction, inserts: Inserts, params: Params) -> None:
+        for statement in _separately(inserts):
+            tx.run(statement, params)
+
+    def insert_if_absent(self, tx: Transaction, insert: InsertIfAbsent, params: Params) -> None:
+        tx.run(_if_absent(self, insert), params)
+
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        marker = "?" if tx.driver.compiler.paramstyle == "qmark" else "%s"
+        names = column_names(table)
+        markers = ", ".join([marker] * len(names))
+        tx.many(f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({markers})", rows)
+
+    def move(self, tx: Transaction, move: Move, params: Params) -> list[Row]:
+        lock, *writes = _steps(self, move)
+        rows = tx.rows(lock, params)
+        if rows:
+            locked = {**params, "keys": [row[0] for row in rows]}
+            for statement in writes:
+                tx.run(statement, locked)
+        return rows
+
+    def take(self, tx: Transaction, take: Take, params: Params) -> list[str]:
+        return [key for (key,) in tx.rows(_keys_of(self, take), params)]
+
+    def locking(self, rows: Take | Keyed, columns: Sequence[Expression]) -> Template:
+        """The SELECT that locks `rows`."""
+        if isinstance(rows, Take):
+            sql = self.select_first
+            parts = {"index": rows.index, "order": list(rows.order_by), "limit": LIMIT}
+        else:
+            sql = "SELECT {columns} FROM {keyed} AND {where}" + self.for_update
+            parts = {"keyed": self.keyed(rows.table)}
+        return Template(sql, table=rows.table, columns=columns, where=rows.where, **parts)
+
+    def keyed(self, table: sa.Table) -> Template:
+        """`table WHERE its key is in :keys`, in a form that touches no other row."""
+        condition = Template(self.one_of, column=key_of(table), members=KEYS)
+        return Template("{table} WHERE {condition}", table=table, condition=condition)
+
+
+def driver_for(dialect: Dialect, compiler: sa.Dialect) -> Driver:
+    """One `Driver` for all the engines that write SQL alike, so that they share compilations."""
+    kind: Any = type(compiler)
+    return _driver(dialect, kind, compiler.paramstyle)
+
+
+@functools.cache
+def _driver(dialect: Dialect, compiler: Any, paramstyle: str) -> Driver:
+    return Driver(compiler(paramstyle=paramstyle), dialect.pack)
+
+
+def require_version(product: str, found: str, oldest: tuple[int, ...]) -> None:
+    if tuple(map(int, re.findall(r"\d+", found)[: len(oldest)])) < oldest:
+        raise UnsupportedServer(
+            f"{product} {found} is too old: firm needs {'.'.join(map(str, oldest))} or later"
+        )
+
+
+@functools.cache
+def _separately(inserts: Inserts) -> list[Statement]:
+    return [Statement(statement) for statement in inserts.statements]
+
+
+@functools.cache
+def _if_absent(dialect: Dialect, insert: InsertIfAbsent) -> Statement:
+    sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + dialect.if_absent
+    names, values = zip(*insert.values.items(), strict=True)
+    key = key_of(insert.table).name
+    return Statement(Template(sql, table=insert.table, names=names, values=values, key=key))
+
+
+@functools.cache
+def _keys_of(dialect: Dialect, take: Take) -> Statement:
+    return Statement(dialect.locking(take, [key_of(take.table)]))
+
+
+@functools.cache
+def _steps(dialect: Dialect, move: Move) -> list[Statement]:
+    keyed = dialect.keyed(move.source)
+    steps = [dialect.locking(move.rows, move.result)]
+    if move.target is not None:
+        steps.append(
+            Template(
+                "INSERT INTO {target} ({names}) SELECT {values} FROM {keyed}",
+                target=move.target,
+                names=column_names(move.target),
+                values=move.copied(move.target),
+                keyed=keyed,
+            )
+        )
+    steps.append(Template(dialect.delete_keyed, table=move.source, keyed=keyed))
+    return [Statement(step) for step in steps]

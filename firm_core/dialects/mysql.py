@@ -1,0 +1,115 @@
+"""MySQL and MariaDB on InnoDB, in READ COMMITTED, where an empty read takes no gap lock."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from firm_core.dialects.base import KEYS, Dialect, Trouble, require_version
+from firm_core.errors import DatabaseUnavailable
+from firm_core.primitives import key_of
+from firm_core.statements import Template
+
+if TYPE_CHECKING:
+    from firm_core.transactions import Cursor, Transaction
+
+_GONE = (0, 1040, 1053, 1927, 2002, 2003, 2006, 2013, 2014, 2026, 2045, 2055, 4031)
+_READ_ONLY = (1290, 1792, 1836)
+_TROUBLES = {
+    **dict.fromkeys((1020, 1205, 1213), Trouble.CONTENTION),
+    **dict.fromkeys(_GONE + _READ_ONLY, Trouble.DISCONNECTED),
+    1062: Trouble.DUPLICATE,
+    1146: Trouble.NO_TABLE,
+}
+_ALREADY_THERE = (1050, 1060, 1061)
+
+
+class MySQL(Dialect):
+    name = "mysql"
+    drivers = ("pymysql", "mysqldb")
+    now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+    one_of = "{column} IN {members}"
+    select_first = (
+        "SELECT {columns} FROM {table} FORCE INDEX ({index}) "
+        "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
+    )
+    delete_keyed = "DELETE {table} FROM {keyed}"
+    # Not INSERT IGNORE, which also ignores a value that is too long.
+    if_absent = "ON DUPLICATE KEY UPDATE {key} = {key}"
+
+    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+        cursor.connection.autocommit(True)
+        cursor.connection.set_character_set("utf8mb4")
+        ((version,),) = cursor.script("SELECT VERSION()")
+        if "mariadb" in version.lower():
+            require_version("MariaDB", version, (10, 6))
+            silence = "idle_transaction_timeout"
+        else:
+            require_version("MySQL", version, (8, 0, 19))
+            # MySQL has no timeout for transactions alone, so idle connections expire too.
+            silence = "wait_timeout"
+        cursor.script("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        cursor.script(
+            f"SET SESSION {silence} = {math.ceil(stall_timeout)}, "
+            "innodb_lock_wait_timeout = 5, lock_wait_timeout = 5"
+        )
+
+    def begin(self, cursor: Cursor) -> None:
+        cursor.script("BEGIN")
+
+    def classify(self, error: Exception) -> Trouble:
+        return _TROUBLES.get(_code(error), Trouble.OTHER)
+
+    def identity(self, tx: Transaction, table: str) -> object:
+        return tuple(tx.script("SELECT DATABASE(), @@hostname, @@port, @@datadir")[0])
+
+    def has_table(self, tx: Transaction, table: str) -> bool:
+        return bool(
+            tx.script(
+                "SELECT 1 FROM information_schema.tables "
+                f"WHERE table_schema = DATABASE() AND table_name = '{table}'"
+            )
+        )
+
+    @contextmanager
+    def migration_lock(self, tx: Transaction, name: str) -> Iterator[None]:
+        # The lock is server-wide, and its name has at most 64 characters.
+        lock = f"CONCAT('{name}.', CRC32(DATABASE()))"
+        if tx.script(f"SELECT GET_LOCK({lock}, 50)")[0][0] != 1:
+            raise DatabaseUnavailable("Another migration is running. Try again when it has ended.")
+        try:
+            yield
+        finally:
+            tx.script(f"SELECT RELEASE_LOCK({lock})")
+
+    def change_schema(self, tx: Transaction, sql: str) -> None:
+        # DDL commits as it goes, so a migration that was cut short meets its own first steps.
+        try:
+            tx.script(sql)
+        except Exception as error:
+            if _code(error) not in _ALREADY_THERE:
+                raise
+
+    def pack(self, members: Collection[str]) -> object:
+        # Both drivers write a tuple as `(a, b)`. Nothing matches the control character.
+        return tuple(members) or ("\x01",)
+
+    def keyed(self, table: sa.Table) -> Template:
+        # With `key IN (...)` InnoDB scans a small table whole, and waits on other workers' rows.
+        key = key_of(table)
+        return Template(
+            "JSON_TABLE(JSON_ARRAY{keys}, '$[*]' COLUMNS (wanted_key VARCHAR(255) "
+            "CHARACTER SET ascii COLLATE ascii_bin PATH '$')) AS wanted "
+            "STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) WHERE {key} = wanted.wanted_key",
+            keys=KEYS,
+            table=table,
+            key=key,
+        )
+
+
+def _code(error: Exception) -> int:
+    return error.args[0] if error.args and isinstance(error.args[0], int) else -1

@@ -1,0 +1,183 @@
+"""PostgreSQL, directly or through a pooler in transaction mode."""
+
+from __future__ import annotations
+
+import functools
+import select
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+import sqlalchemy as sa
+
+from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.primitives import Inserts, Keyed, Move, column_names, key_of
+from firm_core.statements import Params, Row, Statement, Template
+
+if TYPE_CHECKING:
+    from firm_core.transactions import Cursor, Transaction
+
+_TROUBLES = {
+    **dict.fromkeys(("40001", "40P01", "55P03"), Trouble.CONTENTION),
+    **dict.fromkeys(("57P01", "57P02", "57P03", "57P05", "53300"), Trouble.DISCONNECTED),
+    "25P03": Trouble.DISCONNECTED,  # our own stall timeout
+    "25006": Trouble.DISCONNECTED,  # read-only since a failover
+    "23505": Trouble.DUPLICATE,
+    "42P01": Trouble.NO_TABLE,
+}
+# Our tables go from empty to huge and back between two ANALYZEs, so their statistics are wrong
+# most of the time. Every statement has an index that serves it; leave the planner no other way.
+_SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_sort": "off",
+    "jit": "off",
+    "lock_timeout": "5000",
+}
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_LISTEN_SLICE = 0.25
+_COPY_FROM_ROWS = 50
+
+
+class PostgreSQL(Dialect):
+    name = "postgresql"
+    drivers = ("psycopg", "psycopg2")
+    now = "CAST(date_part('epoch', statement_timestamp()) * 1000000 AS bigint)"
+    one_of = "{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({members} AS text)::json)))"
+    fuses_inserts = True
+    notifies = True
+    listens = True
+    select_first = (
+        "SELECT {columns} FROM {table} "
+        "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
+    )
+
+    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+        connection = cursor.connection
+        connection.rollback()
+        connection.autocommit = True
+        ((pid, version),) = cursor.script(
+            "SELECT pg_backend_pid(), current_setting('server_version')"
+        )
+        require_version("PostgreSQL", version, (13,))
+        # A pooler gives its clients made-up process ids. Behind one, nothing may outlive a
+        # transaction: no setting, no prepared statement and no LISTEN.
+        pooled = cursor.notes["pooled"] = pid != connection.info.backend_pid
+        settings = {**_SETTINGS, "idle_in_transaction_session_timeout": round(stall_timeout * 1000)}
+        verb = "SET LOCAL" if pooled else "SET"
+        setting = "; ".join(f"{verb} {name} = {value}" for name, value in settings.items())
+        cursor.notes["begin"] = f"{_BEGIN}; {setting}" if pooled else _BEGIN
+        if hasattr(connection, "prepare_threshold"):
+            connection.prepare_threshold = None if pooled else 1
+        if not pooled:
+            cursor.script(setting)
+
+    def begin(self, cursor: Cursor) -> None:
+        cursor.script(cursor.notes["begin"])
+
+    def classify(self, error: Exception) -> Trouble:
+        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        if state is None:
+            # Without a state it came from the client; these two classes are about the connection.
+            lost = any(
+                base.__name__ in ("OperationalError", "InterfaceError")
+                or type(error).__name__ == "DatabaseError"
+                for base in type(error).__mro__
+            )
+            return Trouble.DISCONNECTED if lost else Trouble.OTHER
+        if state.startswith("08"):
+            return Trouble.DISCONNECTED
+        return _TROUBLES.get(state, Trouble.OTHER)
+
+    def identity(self, tx: Transaction, table: str) -> object:
+        return tuple(
+            tx.script(
+                f"SELECT current_database()::text, to_regclass('{table}')::oid::bigint, "
+                "(date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint"
+            )[0]
+        )
+
+    def has_table(self, tx: Transaction, table: str) -> bool:
+        return bool(tx.script(f"SELECT to_regclass('{table}') IS NOT NULL")[0][0])
+
+    @contextmanager
+    def migration_lock(self, tx: Transaction, name: str) -> Iterator[None]:
+        tx.script(f"SELECT pg_advisory_xact_lock({zlib.crc32(name.encode())})")
+        yield
+
+    def notify(self, cursor: Cursor, topic: str) -> None:
+        cursor.script(f"NOTIFY {topic}")
+
+    def listen(self, cursor: Cursor, topic: str) -> tuple[bool, float]:
+        if cursor.notes["pooled"]:
+            return False, 60
+        if "listening" not in cursor.notes:
+            cursor.notes["listening"] = cursor.script(f"LISTEN {topic}")
+            return True, 0
+        connection = cursor.connection
+        if callable(connection.notifies):
+            return bool(list(connection.notifies(timeout=_LISTEN_SLICE, stop_after=1))), 0
+        select.select([connection], [], [], _LISTEN_SLICE)  # psycopg2
+        connection.poll()
+        heard = bool(connection.notifies)
+        connection.notifies.clear()
+        return heard, 0
+
+    def insert(self, tx: Transaction, inserts: Inserts, params: Params) -> None:
+        tx.run(_fused(inserts), params)
+
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        copy = getattr(tx.cursor, "copy", None)
+        if copy is not None and len(rows) >= _COPY_FROM_ROWS:
+            with copy(f"COPY {table.name} ({', '.join(column_names(table))}) FROM STDIN") as stream:
+                for row in rows:
+                    stream.write_row(row)
+        else:
+            statement, record = _from_json(table)
+            tx.run(statement, {"rows": msgspec.json.encode([record(*r) for r in rows]).decode()})
+
+    def move(self, tx: Transaction, move: Move, params: Params) -> list[Row]:
+        return tx.rows(_moving(self, move), params)
+
+
+@functools.cache
+def _fused(inserts: Inserts) -> Statement:
+    *first, last = inserts.statements
+    return Statement(last.add_cte(*(insert.cte() for insert in first)))
+
+
+@functools.cache
+def _from_json(table: sa.Table) -> tuple[Statement, Callable[..., object]]:
+    """An insert of any number of rows through one parameter, which every driver can send."""
+    insert = Template(
+        "INSERT INTO {table} "
+        "SELECT * FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)",
+        table=table,
+        rows=sa.bindparam("rows"),
+    )
+    return Statement(insert), msgspec.defstruct("Record", column_names(table))
+
+
+@functools.cache
+def _moving(dialect: PostgreSQL, move: Move) -> Statement:
+    if isinstance(move.rows, Keyed):
+        rows = Template(
+            "{keyed} AND {where}", keyed=dialect.keyed(move.source), where=move.rows.where
+        )
+    else:
+        # ARRAY() runs the locking query once. As a plain subquery it can run again and pass LIMIT.
+        rows = Template(
+            "{table} WHERE {key} = ANY(ARRAY({locking}))",
+            table=move.source,
+            key=key_of(move.source),
+            locking=dialect.locking(move.rows, [key_of(move.source)]),
+        )
+    sql = "WITH moved AS (DELETE FROM {rows} RETURNING *)"
+    parts: dict[str, object] = {"rows": rows, "source": move.source, "result": move.result}
+    if move.target is not None:
+        sql += ", copied AS (INSERT INTO {target} ({names}) SELECT {values} FROM moved AS {source})"
+        names, values = column_names(move.target), move.copied(move.target)
+        parts.update(target=move.target, names=names, values=values)
+    return Statement(Template(sql + " SELECT {result} FROM moved AS {source}", **parts))

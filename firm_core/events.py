@@ -1,0 +1,124 @@
+"""What a package tells the outside: each event goes to `logging`, then to the user's hooks."""
+
+import asyncio
+import inspect
+import logging
+import queue
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from firm_core.errors import FirmError
+from firm_core.text import printable, unknown
+
+#: Runs an async hook to its end.
+Runner = Callable[[Coroutine[Any, Any, Any]], object]
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened. Its details are attributes too: `event.job`, `event.error`."""
+
+    name: str
+    message: str
+    details: Mapping[str, Any]
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["details"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+Hook = Callable[[Event], object]
+
+
+class Events:
+    def __init__(
+        self,
+        logger: str,
+        levels: Mapping[str, int],
+        on_error: Callable[[BaseException], object] | None = None,
+    ) -> None:
+        self.log = logging.getLogger(logger)
+        self._levels = levels
+        self._hooks: dict[str, list[Hook]] = {name: [] for name in levels}
+        self._on_error = on_error
+
+    def hooks_for(self, name: str) -> list[Hook]:
+        if name not in self._hooks:
+            raise unknown("event", name, self._hooks)
+        return self._hooks[name]
+
+    def is_heard(self, name: str) -> bool:
+        """Whether an event is worth building."""
+        return bool(self._hooks[name]) or self.log.isEnabledFor(self._levels[name])
+
+    def emit(
+        self,
+        name: str,
+        message: str,
+        *,
+        trace: str = "",
+        call: Callable[[Hook, Event], None] | None = None,
+        **details: Any,
+    ) -> None:
+        """Log `message` on one line, with `trace` indented below it, and `call` each hook."""
+        if self.log.isEnabledFor(self._levels[name]):
+            text = "\n    ".join(map(printable, [message, *trace.splitlines()]))
+            self.log.log(self._levels[name], "%s", text, extra={"firm_event": name})
+        for hook in self._hooks[name]:
+            (call or self.call)(hook, Event(name, message, details))
+
+    def call(self, hook: Callable[..., object], *args: object, run: Runner = asyncio.run) -> None:
+        """Call a user's plain or async function. What it raises is reported, and stops nothing."""
+        try:
+            _complete(hook(*args), run)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            self.error(f"The hook {getattr(hook, '__qualname__', 'that was given')} raised", error)
+
+    def error(self, message: str, error: BaseException) -> None:
+        """Report an error that nobody is there to catch."""
+        # Our own errors explain themselves; for any other, the traceback is the explanation.
+        trace = None if isinstance(error, FirmError) else error
+        self.log.error("%s: %s", message, printable(str(error)[:2000]), exc_info=trace)
+        if self._on_error:
+            try:
+                _complete(self._on_error(error), asyncio.run)
+            except Exception:
+                self.log.exception("on_error raised")
+
+
+class HookThread:
+    """Calls hooks in order on a thread of their own, so that a slow one does not hold up a role."""
+
+    def __init__(self, events: Events, run: Runner = asyncio.run) -> None:
+        self._call = partial(events.call, run=run)
+        self._waiting: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def backlog(self) -> int:
+        return self._waiting.qsize()
+
+    def call(self, hook: Callable[..., object], *args: object) -> None:
+        self._waiting.put(partial(self._call, hook, *args))
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="firm-hooks", daemon=True)
+            self._thread.start()
+
+    def finish(self, timeout: float) -> None:
+        if self._thread:
+            self._waiting.put(None)
+            self._thread.join(timeout)
+
+    def _serve(self) -> None:
+        while call := self._waiting.get():
+            call()
+
+
+def _complete(result: object, run: Runner) -> None:
+    if inspect.iscoroutine(result):
+        run(result)

@@ -1,0 +1,94 @@
+"""Runs a package's alembic revisions, with a version table of its own.
+
+Revisions are always rendered to SQL first, so `firm migrate`, `--sql` and a migration on a caller's
+connection run the same statements. A revision's `upgrade(op)` is handed its operations, which
+leaves alembic's global `op` to the user's own history.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from firm_core.dialects.base import Dialect
+from firm_core.text import unknown
+from firm_core.transactions import Transaction
+
+
+@dataclass(frozen=True)
+class Migrations:
+    package: str
+    #: Holds `versions/`, whose files are named `<revision>_<what>.py` and sort in their order.
+    directory: Path
+
+    @property
+    def version_table(self) -> str:
+        return f"{self.package}_version"
+
+    def revisions(self, after: str | None = None) -> list[str]:
+        """The revisions that follow `after`. Names are enough, so alembic stays unimported."""
+        names = sorted(path.name for path in (self.directory / "versions").glob("[0-9]*.py"))
+        return [name[:4] for name in names if after is None or name[:4] > after]
+
+    def pending(self, tx: Transaction) -> list[str]:
+        """A database that a newer release has migrated has none: old workers last out a deploy."""
+        return self.revisions(after=self._current(tx))
+
+    def upgrade(self, tx: Transaction) -> list[str]:
+        """Apply what is pending. Any number of processes may do so at once."""
+        with tx.dialect.migration_lock(tx, self.version_table):
+            tx.script(self._create_version_table())
+            current = self._current(tx)
+            for statement in self._statements(tx.dialect, current):
+                tx.dialect.change_schema(tx, statement)
+        return self.revisions(after=current)
+
+    def sql(self, dialect: Dialect, after: str | None = None) -> str:
+        """The script that takes a database from revision `after`, or from nothing, to the last."""
+        if after is not None and after not in self.revisions():
+            raise unknown("revision", after, self.revisions())
+        statements = [self._create_version_table(), *self._statements(dialect, after)]
+        return "".join(f"{statement};\n\n" for statement in statements)
+
+    def _current(self, tx: Transaction) -> str | None:
+        if not tx.dialect.has_table(tx, self.version_table):
+            return None
+        version: str | None = tx.script(f"SELECT max(version_num) FROM {self.version_table}")[0][0]
+        return version
+
+    def _create_version_table(self) -> str:
+        return (
+            f"CREATE TABLE IF NOT EXISTS {self.version_table} "
+            "(version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
+        )
+
+    def _statements(self, dialect: Dialect, current: str | None) -> list[str]:
+        from alembic.operations import Operations
+        from alembic.runtime.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        output: Any = _Statements()
+        context = MigrationContext.configure(
+            dialect_name=dialect.name,
+            dialect_opts={"paramstyle": "named"},  # the others would double each percent sign
+            opts={"as_sql": True, "literal_binds": True, "output_buffer": output},
+        )
+        scripts = ScriptDirectory(str(self.directory))
+        for revision in self.revisions(after=current):
+            scripts.get_revision(revision).module.upgrade(Operations(context))
+            output.append(
+                f"UPDATE {self.version_table} SET version_num = '{revision}'"
+                if current
+                else f"INSERT INTO {self.version_table} (version_num) VALUES ('{revision}')"
+            )
+            current = revision
+        return list(output)
+
+
+class _Statements(list[str]):
+    """Stands in for the file that alembic writes to, one statement a call."""
+
+    def write(self, statement: str) -> None:
+        self.append(statement.strip().removesuffix(";"))
+
+    def flush(self) -> None:
+        pass

@@ -1,0 +1,67 @@
+"""The private thread pool on which async twins run their sync operation."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from firm_core import forking
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Offloader:
+    """Its threads are ours, so a stalled database cannot fill the loop's default executor."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._reset()
+        forking.watch(self)
+
+    def _reset(self) -> None:
+        self._executor = ThreadPoolExecutor(self._threads, thread_name_prefix="firm-call")
+
+    async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        context = contextvars.copy_context()
+        return await asyncio.get_running_loop().run_in_executor(
+            self._executor, lambda: context.run(function, *args, **kwargs)
+        )
+
+    def submit(self, function: Callable[[], None]) -> None:
+        self._executor.submit(function)
+
+    def close(self) -> None:
+        """End the threads. A later call starts new ones."""
+        executor = self._executor
+        self._reset()
+        executor.shutdown()
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._reset()
+
+
+class _Offloads(Protocol):
+    @property
+    def _offload(self) -> Offloader: ...
+
+
+Owner = TypeVar("Owner", bound=_Offloads)
+
+
+def twin(
+    method: Callable[Concatenate[Owner, P], T],
+) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
+    """The async twin of a method: `aget = twin(get)`."""
+
+    async def offloaded(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._offload(method, self, *args, **kwargs)
+
+    offloaded.__name__ = f"a{method.__name__}"
+    offloaded.__doc__ = f"`{method.__name__}`, without blocking the event loop."
+    return offloaded

@@ -1,0 +1,143 @@
+"""Transactions that we own, and the one loop that retries them."""
+
+import enum
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from firm_core import forking
+from firm_core.connector import Connector
+from firm_core.dialects.base import Trouble
+from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
+from firm_core.pool import Pool
+from firm_core.transactions import Cursor
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE = {Trouble.CONTENTION: 0.02, Trouble.DISCONNECTED: 0.25}
+
+
+class Mode(enum.Enum):
+    #: No transaction: each statement sees the latest commits.
+    READ = enum.auto()
+    WRITE = enum.auto()
+    #: A write that is a single `Transaction.insert`, which may need no BEGIN and COMMIT.
+    INSERT = enum.auto()
+
+
+class _Progress:
+    """How far a try got, for the one after it."""
+
+    committing = False
+    result: Any = None
+
+
+class OwnedTransactions:
+    def __init__(self, connector: Connector, pool: Pool, timeout: float) -> None:
+        self._connector = connector
+        self._dialect = connector.dialect
+        self._pool = pool
+        self._timeout = timeout
+        self._reached = False
+        # Threads that queue here take SQLite's write lock in turn, in place of polling for it.
+        self._writer = threading.Lock() if self._dialect.embedded else None
+        forking.watch(self)
+
+    def run(self, work: Callable[[Cursor], T], mode: Mode, *, patient: bool = True) -> T:
+        """Run `work` until it commits, or `timeout` passes. It may run several times.
+
+        When the reply to a commit is lost, `work` runs again. If it then meets a duplicate key,
+        the first commit went through: so inserts with client-made keys happen exactly once.
+        """
+        deadline = None
+        in_doubt: _Progress | None = None
+        pause = 0.0
+        while True:
+            progress = _Progress()
+            try:
+                return self._once(work, mode, progress)
+            except Exception as error:
+                if not self._connector.is_drivers(error):
+                    raise
+                trouble = self._dialect.classify(error)
+                if trouble is Trouble.DUPLICATE and in_doubt:
+                    result: T = in_doubt.result
+                    return result
+                if trouble is Trouble.DISCONNECTED:
+                    self._pool.close_idle()
+                    in_doubt = progress if progress.committing else in_doubt
+                deadline = deadline or time.monotonic() + self._timeout
+                # A server that has never answered is more likely mistyped than restarting.
+                hopeless = trouble is Trouble.DISCONNECTED and not self._reached
+                late = not patient or time.monotonic() >= deadline
+                if trouble not in _LONGEST_PAUSE or hopeless or late:
+                    raise self._explain(error, trouble, in_doubt is not None) from error
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause + 0.002, _LONGEST_PAUSE[trouble])
+
+    def _once(self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress) -> T:
+        writer = None if mode is Mode.READ else self._writer
+        # Past the wait, go on without the lock: SQLite's own then gives the usual error.
+        locked = writer is not None and writer.acquire(timeout=1)
+        try:
+            cursor = self._pool.acquire()
+            self._reached = True
+            try:
+                result = self._transact(cursor, work, mode, progress)
+            except BaseException as error:
+                self._recover(cursor, error)
+                raise
+            self._pool.release(cursor)
+            return result
+        finally:
+            if locked and writer:
+                writer.release()
+
+    def _transact(
+        self, cursor: Cursor, work: Callable[[Cursor], T], mode: Mode, progress: _Progress
+    ) -> T:
+        if mode is Mode.READ or (mode is Mode.INSERT and self._dialect.fuses_inserts):
+            progress.committing = mode is Mode.INSERT
+            return work(cursor)
+        self._dialect.begin(cursor)
+        progress.result = result = work(cursor)
+        progress.committing = True
+        cursor.script("COMMIT")
+        return result
+
+    def _recover(self, cursor: Cursor, error: BaseException) -> None:
+        """Keep a connection that only lost a race for a lock; trust no other after an error."""
+        reusable = False
+        try:
+            if isinstance(error, Exception) and self._dialect.classify(error) is Trouble.CONTENTION:
+                cursor.connection.rollback()
+                reusable = self._dialect.embedded
+        except Exception:
+            reusable = False
+        finally:
+            (self._pool.release if reusable else self._pool.discard)(cursor)
+
+    def _explain(self, error: Exception, trouble: Trouble, in_doubt: bool) -> DatabaseError:
+        where, cause = self._connector.shown, " ".join(str(error).split())
+        if in_doubt:
+            cause += ". The connection broke during the commit, so the write may have happened"
+        if trouble is Trouble.CONTENTION:
+            advice = self._dialect.contention_advice
+            return DatabaseUnavailable(f"{where} stayed locked: {cause}. {advice}")
+        if trouble is Trouble.DISCONNECTED or not self._reached:
+            return DatabaseUnavailable(
+                f"Cannot use {where} (from {self._connector.source}): {cause}. "
+                "Check the URL, and that the database is running."
+            )
+        if trouble is Trouble.NO_TABLE:
+            return MigrationNeeded(f"A table is missing in {where}: {cause}. Run `firm migrate`.")
+        return DatabaseError(f"{where} refused the operation: {cause}")
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child and self._writer:
+            self._writer = threading.Lock()

@@ -1,0 +1,96 @@
+"""Our connections: opened when needed, reused most recent first, and closed before a fork."""
+
+import queue
+import threading
+import time
+import weakref
+from contextlib import suppress
+
+from firm_core import forking
+from firm_core.connector import Connector, close
+from firm_core.errors import DatabaseUnavailable
+from firm_core.transactions import Cursor
+
+
+class Pool:
+    def __init__(self, connector: Connector, size: int, timeout: float) -> None:
+        self.size = size
+        self._connector = connector
+        self._timeout = timeout
+        self._idle: list[Cursor] = []
+        self._reset()
+        forking.watch(self)
+        weakref.finalize(self, _close_all, self._idle)
+
+    def _reset(self) -> None:
+        # A SimpleQueue of permits is a semaphore that costs a tenth of threading's.
+        self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._give(self.size)
+        self._gate = threading.Lock()
+        self._withheld = 0
+
+    def _give(self, permits: int) -> None:
+        for _ in range(permits):
+            self._permits.put(None)
+
+    def grow_to(self, size: int) -> None:
+        with self._gate:
+            self._give(size - self.size)
+            self.size = max(size, self.size)
+
+    def acquire(self) -> Cursor:
+        if self._gate.locked():
+            with self._gate:
+                pass
+        try:
+            self._permits.get(timeout=self._timeout)
+        except queue.Empty:
+            raise DatabaseUnavailable(
+                f"All {self.size} connections to {self._connector.shown} stayed busy for "
+                f"{self._timeout:g} s. Check the database's load, or raise pool_size."
+            ) from None
+        try:
+            try:
+                return self._idle.pop()
+            except IndexError:
+                pass
+            return self._connector.open()
+        except BaseException:
+            self._permits.put(None)
+            raise
+
+    def release(self, cursor: Cursor) -> None:
+        self._idle.append(cursor)
+        self._permits.put(None)
+
+    def discard(self, cursor: Cursor) -> None:
+        """Close a connection whose state is unknown. The server rolls back what it had open."""
+        close(cursor)
+        self._permits.put(None)
+
+    def close_idle(self) -> None:
+        _close_all(self._idle)
+
+    def before_fork(self) -> None:
+        self._gate.acquire()
+        deadline = time.monotonic() + self._timeout
+        with suppress(queue.Empty):
+            while self._withheld < self.size:
+                self._permits.get(timeout=max(0, deadline - time.monotonic()))
+                self._withheld += 1
+        self.close_idle()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._connector.forked()
+            self._reset()
+        else:
+            self._give(self._withheld)
+            self._withheld = 0
+            self._gate.release()
+
+
+def _close_all(idle: list[Cursor]) -> None:
+    with suppress(IndexError):
+        while True:
+            close(idle.pop())

@@ -1,0 +1,82 @@
+"""What a store can ask for without knowing the database. Each dialect has its own SQL for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+Expression = sa.ColumnElement[Any]
+
+
+def key_of(table: sa.Table) -> sa.Column[Any]:
+    """The first column of the primary key. It holds a key from `firm_core.keys`."""
+    return next(iter(table.primary_key.columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """Lock the first `:limit` rows in the order of an index, passing over locked rows.
+
+    `where` must pin the index's columns before `order_by`: InnoDB locks every row that it sorts.
+    """
+
+    table: sa.Table
+    index: str
+    where: Expression
+    order_by: Sequence[Expression]
+
+
+@dataclass(frozen=True, eq=False)
+class Keyed:
+    """Lock the rows whose keys are in `:keys` and that match `where`, waiting for them."""
+
+    table: sa.Table
+    where: Expression = field(default_factory=sa.true)
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """Delete rows and insert them into `target`, if there is one.
+
+    A target column gets its entry in `values`, or else the source column of the same name. The
+    result has a row for each row moved, in no order: its key, then the `returning` columns.
+    """
+
+    rows: Take | Keyed
+    target: sa.Table | None
+    values: Mapping[str, Expression] = field(default_factory=dict)
+    returning: Sequence[sa.Column[Any]] = ()
+
+    @property
+    def source(self) -> sa.Table:
+        return self.rows.table
+
+    @property
+    def result(self) -> list[sa.Column[Any]]:
+        return [key_of(self.source), *self.returning]
+
+    def copied(self, target: sa.Table) -> list[Expression]:
+        return [
+            self.values[name] if name in self.values else self.source.c[name]
+            for name in column_names(target)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Inserts:
+    """Insert one row into each of several tables, from one set of parameters."""
+
+    statements: Sequence[sa.Insert]
+
+
+@dataclass(frozen=True, eq=False)
+class InsertIfAbsent:
+    """Insert a row unless its key is taken, which is not an error."""
+
+    table: sa.Table
+    values: Mapping[str, Expression]
+
+
+def column_names(table: sa.Table) -> list[str]:
+    return [str(column.name) for column in table.columns]

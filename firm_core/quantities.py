@@ -1,0 +1,87 @@
+"""Durations, sizes, counts and switches, as they come from code, a flag or a variable."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from firm_core.errors import ConfigurationError
+
+Duration = timedelta | float
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LONGEST = 1000 * 365 * 86400
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power
+    for power, prefix in enumerate("kmg", start=1)
+    for suffix in ("", "b", "ib")
+}
+_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
+
+
+def seconds(name: str, value: object) -> float:
+    """A duration of zero or more."""
+    number = value.total_seconds() if isinstance(value, timedelta) else _number(value, _SECONDS)
+    if number is None or not 0 <= number <= _LONGEST:
+        raise _refusal(name, "a duration from zero to 1,000 years: seconds, or a timedelta", value)
+    return number
+
+
+def interval(name: str, value: object) -> float:
+    """A duration above zero."""
+    number = seconds(name, value)
+    if number == 0:
+        raise _refusal(name, "longer than zero", value)
+    return number
+
+
+def size(name: str, value: object) -> int:
+    number = _number(value, _BYTES)
+    if number is None or not 1 <= number < 2**63:
+        raise _refusal(name, "a size: bytes, or text such as '512MB'", value)
+    return int(number)
+
+
+def count(name: str, value: object) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,18}\s*", value):
+        value = int(value)
+    if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+        raise _refusal(name, "a whole number of 1 or more", value)
+    return value
+
+
+def switch(name: str, value: object) -> bool:
+    state = _SWITCHES.get(str(value).strip().lower())
+    if state is None:
+        raise _refusal(name, "true or false", value)
+    return state
+
+
+def microseconds(duration: float) -> int:
+    return round(duration * 1_000_000)
+
+
+def to_moment(when: datetime) -> int:
+    """An aware datetime as it is stored: microseconds since the epoch."""
+    return (when - _EPOCH) // _MICROSECOND
+
+
+def from_moment(moment: int) -> datetime:
+    return _EPOCH + moment * _MICROSECOND
+
+
+def _number(value: object, units: Mapping[str, float]) -> float | None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", value.lower())
+        if match and match[2] in units:
+            return float(match[1]) * units[match[2]]
+    return None
+
+
+def _refusal(name: str, expected: str, value: object) -> ConfigurationError:
+    return ConfigurationError(f"{name} must be {expected}, not {value!r}")

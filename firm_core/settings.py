@@ -1,0 +1,65 @@
+"""The one settings reader. A value comes from a `FIRM_*` variable, from code, or is the default.
+
+A command's flags come first because they set the variables, which child processes inherit too.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from firm_core.text import unknown
+
+Parser = Callable[[str, Any], Any]
+
+#: Each package answers for the variables under its own prefix.
+_PREFIXES = ("FIRM_QUEUE_", "FIRM_CACHE_", "FIRM_CHANNEL_", "FIRM_AUDIT_", "FIRM_DASHBOARD_")
+_SHARED = ("FIRM_DATABASE_URL", "FIRM_APP", "FIRM_LOG_LEVEL")
+
+
+class Settings(Protocol):
+    """A frozen dataclass whose fields are made by `setting`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    prefix: ClassVar[str]
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def setting(default: object, parse: Parser, description: str) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse, "help": description})
+
+
+def optional(parse: Parser) -> Parser:
+    """A parser that also takes None, or the word "none", for no value."""
+
+    def parse_or_none(name: str, value: object) -> object:
+        return None if str(value).strip().lower() == "none" else parse(name, value)
+
+    return parse_or_none
+
+
+def read(kind: type[S], code: Mapping[str, object]) -> S:
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for name in code:
+        if name not in fields:
+            raise unknown("setting", name, fields)
+    values = {}
+    for name, field in fields.items():
+        parse, variable = field.metadata["parse"], kind.prefix + name.upper()
+        # Each layer is parsed, so that a mistake shows even while another layer hides it.
+        if name in code:
+            values[name] = parse(name, code[name])
+        if os.environ.get(variable):
+            values[name] = parse(variable, os.environ[variable])
+    return kind(**values)
+
+
+def stray_variables(kind: type[Settings]) -> Iterator[str]:
+    """A message for each `FIRM_*` variable that nothing reads. It never holds the value."""
+    known = [*_SHARED, *(kind.prefix + field.name.upper() for field in dataclasses.fields(kind))]
+    others = tuple(prefix for prefix in _PREFIXES if prefix != kind.prefix)
+    for name in os.environ:
+        if name.startswith("FIRM_") and name not in known and not name.startswith(others):
+            yield str(unknown("variable", name, known))

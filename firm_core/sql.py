@@ -1,0 +1,65 @@
+"""Column types and expressions that mean the same on every database."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from firm_core.dialects import dialect_named
+from firm_core.primitives import Expression
+from firm_core.statements import Members, Template
+
+#: Times are microseconds since the epoch: no zone, rounding or range differs between databases.
+MOMENT = sa.BigInteger()
+
+LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(collation="utf8mb4_bin"), "mysql", "mariadb")
+
+
+def exact_text(length: int, *, ascii_only: bool = False) -> sa.String:
+    """Text that compares and sorts by code point. MySQL ignores trailing spaces: refuse them."""
+    collation = "ascii_bin" if ascii_only else "utf8mb4_bin"
+    return (
+        sa.String(length)
+        .with_variant(sa.String(length, collation="C"), "postgresql")
+        .with_variant(sa.String(length, collation=collation), "mysql", "mariadb")
+    )
+
+
+class _Portable(sa.ColumnElement[Any]):
+    """An expression whose template is an attribute of the dialect."""
+
+    inherit_cache = False
+
+    def __init__(self, template: str, result: sa.types.TypeEngine[Any], **parts: object) -> None:
+        self.template = template
+        self.type = result
+        self.parts = parts
+
+
+@compiles(_Portable)
+def _render(element: _Portable, compiler: SQLCompiler, **options: Any) -> str:
+    sql = getattr(dialect_named(compiler.dialect.name), element.template)
+    return compiler.process(Template(sql, **element.parts))
+
+
+def now() -> Expression:
+    """The database's clock, as a `MOMENT`. It holds still during a statement."""
+    return _Portable("now", MOMENT)
+
+
+def one_of(column: Expression, parameter: str) -> Expression:
+    """`column IN :parameter`, for a set of strings of any size, in a statement compiled once."""
+    members = sa.bindparam(parameter, type_=Members())
+    return _Portable("one_of", sa.types.NullType(), column=column, members=members)
+
+
+def param(name: str, like: Expression | None = None) -> Expression:
+    """A parameter with the type of a column, or a 64-bit integer."""
+    return sa.bindparam(name, type_=MOMENT if like is None else like.type)
+
+
+def constant(value: int | str) -> Expression:
+    """A constant of ours, written into the SQL so that a prepared plan can rely on it."""
+    return sa.literal_column(repr(value))

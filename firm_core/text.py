@@ -1,0 +1,29 @@
+"""Users' text on its way into a log line, a terminal, a text column or an error message."""
+
+import difflib
+from collections.abc import Iterable
+
+from firm_core.errors import UnknownOption
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters spelled out so that they do nothing."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def storable(text: str, limit: int) -> str:
+    """`text` without its middle if it passes `limit`, and with nothing that a database refuses."""
+    if len(text) > limit:
+        keep = limit // 2 - 25
+        text = f"{text[:keep]} [{len(text) - 2 * keep:,} characters cut] {text[-keep:]}"
+    return text.replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownOption:
+    """The error for a name that does not exist, with the nearest that does."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(names)}."
+    return UnknownOption(f"Unknown {kind} {name!r}. {advice}")

@@ -1,0 +1,94 @@
+"""What an operation runs on. It looks the same whether we own the transaction or borrow it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import Any
+
+import sqlalchemy as sa
+
+from firm_core.dialects.base import Dialect
+from firm_core.primitives import InsertIfAbsent, Inserts, Move, Take
+from firm_core.statements import Driver, Params, Row, Statement
+
+_NONE: Params = MappingProxyType({})
+
+
+class Transaction(ABC):
+    """Runs statements and primitives. It has no commit: that belongs to whoever began it."""
+
+    #: The driver's own cursor, where we may use it directly.
+    cursor: Any = None
+
+    def __init__(self, dialect: Dialect, driver: Driver) -> None:
+        self.dialect = dialect
+        self.driver = driver
+
+    @abstractmethod
+    def _execute(self, sql: str, params: Any) -> Any:
+        """Return an object with `fetchall` and `rowcount`."""
+
+    @abstractmethod
+    def script(self, sql: str) -> list[Row]:
+        """Run SQL text of ours that has no parameters, and return its rows, if it has any."""
+
+    @abstractmethod
+    def many(self, sql: str, rows: Sequence[Row]) -> None: ...
+
+    def rows(self, statement: Statement, params: Params = _NONE) -> list[Row]:
+        compiled = statement.compiled(self.driver)
+        return list(self._execute(compiled.sql, compiled.bind(params)).fetchall())
+
+    def value(self, statement: Statement, params: Params = _NONE) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(statement, params)
+        return rows[0][0] if rows else None
+
+    def run(self, statement: Statement, params: Params = _NONE) -> int:
+        """Run a statement that has no result, and return how many rows it matched."""
+        compiled = statement.compiled(self.driver)
+        count: int = self._execute(compiled.sql, compiled.bind(params)).rowcount
+        return count
+
+    def now(self) -> int:
+        """The database's clock, in microseconds since the epoch."""
+        return int(self.value(self.dialect.clock))
+
+    def insert(self, inserts: Inserts, params: Params) -> None:
+        self.dialect.insert(self, inserts, params)
+
+    def insert_if_absent(self, insert: InsertIfAbsent, params: Params) -> None:
+        self.dialect.insert_if_absent(self, insert, params)
+
+    def insert_many(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """Insert rows that have a value for every column, in the table's order."""
+        if rows:
+            self.dialect.insert_many(self, table, rows)
+
+    def take(self, take: Take, params: Params) -> list[str]:
+        return self.dialect.take(self, take, params)
+
+    def move(self, move: Move, params: Params) -> list[Row]:
+        return self.dialect.move(self, move, params)
+
+
+class Cursor(Transaction):
+    """A driver's connection, used directly."""
+
+    def __init__(self, dialect: Dialect, driver: Driver, connection: Any, cursor: Any) -> None:
+        super().__init__(dialect, driver)
+        self.connection = connection
+        self.cursor = cursor
+        #: What the dialect has learnt about this connection.
+        self.notes: dict[str, Any] = {}
+
+    def _execute(self, sql: str, params: Any) -> Any:
+        self.cursor.execute(sql, params)
+        return self.cursor
+
+    def script(self, sql: str) -> list[Row]:
+        self.cursor.execute(sql)
+        return list(self.cursor.fetchall()) if self.cursor.description else []
+
+    def many(self, sql: str, rows: Sequence[Row]) -> None:
+        self.cursor.executemany(sql, rows)
