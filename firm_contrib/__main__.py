@@ -1,0 +1,3 @@
+from firm_contrib.cli import main
+
+main(prog_name="firm")

@@ -1,0 +1,23 @@
+"""The `firm` command."""
+
+from typing import Any
+
+import click
+
+from firm_contrib.migrate import migrate
+from firm_core.errors import FirmError
+from firm_queue.cli import queue
+
+
+class _Firm(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FirmError as error:  # ours say what to do next, and need no traceback
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Firm, commands=[migrate, queue])
+@click.version_option(package_name="firm-solid")
+def main() -> None:
+    """A job queue in your own database."""

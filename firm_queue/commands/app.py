@@ -1,0 +1,57 @@
+"""Gets a command its `Queue`: the application's own, or a bare one on the same database."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from firm_core.console import apps, logs
+
+if TYPE_CHECKING:
+    from firm_queue.queue import Queue
+    from firm_queue.runtime import Runtime
+
+
+def open_queue(app: str | None, database_url: str | None) -> Queue:
+    from firm_queue.queue import Queue
+
+    if app is None:
+        return Queue(database_url)
+    apps.choose_database(database_url)
+    queue = apps.load(app, Queue)
+    apps.check_database_was_chosen(database_url, queue._database.connector.source)
+    return queue
+
+
+def load_for_work(app: str, database_url: str | None = None) -> Runtime:
+    queue = open_queue(app, database_url)
+    logs.configure()  # after the import, so that the application's own logging wins
+    return queue._runtime(queue.settings)
+
+
+def with_queue(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--app` and `--database-url`, and pass the queue that they name as first argument."""
+
+    @apps.app_option
+    @apps.database_option
+    @functools.wraps(command)
+    def with_options(app: str | None, database_url: str | None, **params: Any) -> None:
+        queue = open_queue(app, database_url)
+        click.get_current_context().call_on_close(queue.close)
+        command(queue, **params)
+
+    return with_options
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--label", help="Only jobs with this label."),
+        click.option("--name", help="Only jobs with this name."),
+        click.option("--queue", help="Only jobs in this queue."),
+        click.option("--state", help="Only jobs in this state."),
+    ):
+        command = option(command)
+    return command

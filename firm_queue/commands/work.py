@@ -1,0 +1,83 @@
+"""Commands that run jobs, or add one."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from firm_core.console import apps, flags, logs, output
+from firm_core.signals import StopSignals
+from firm_queue.commands.app import load_for_work, open_queue, with_queue
+from firm_queue.settings import Settings
+
+if TYPE_CHECKING:
+    from firm_queue.queue import Queue
+
+
+@click.command()
+@apps.app_argument
+@apps.database_option
+@flags.for_settings(Settings)
+@logs.level_option
+def start(app: str, database_url: str | None) -> None:
+    """Run workers for APP, such as shop.jobs:queue, until stopped.
+
+    SIGTERM or Ctrl-C lets running jobs end within the shutdown grace. A second one, or SIGQUIT,
+    puts them back at once.
+    """
+    signals = StopSignals(second_means_now=True)
+    from firm_queue.roles.supervisor import Supervisor
+
+    runtime = load_for_work(app, database_url)
+    runtime.database.check()
+    supervisor = Supervisor(runtime, app)
+    if signals.deliver_to(lambda now: supervisor.stop(now=now)):
+        supervisor.run()
+    runtime.database.close()
+
+
+@click.command()
+@apps.app_argument
+@apps.database_option
+@flags.for_settings(Settings, only=("queues", "threads", "concurrency", "shutdown_grace"))
+@logs.level_option
+def drain(app: str, database_url: str | None) -> None:
+    """Run the jobs of APP that are ready, in this process, then exit."""
+    signals = StopSignals(second_means_now=True)
+    queue = open_queue(app, database_url)
+    logs.configure()
+    running = queue.running()
+    if signals.deliver_to(lambda now: running.ask_to_stop(0 if now else None)):
+        click.echo(f"Ran {output.counted(running.drain(), 'job')}.")
+    queue.close()
+
+
+@click.command()
+@click.argument("name")
+@click.option("--args", default="[]", help="Positional arguments, as a JSON list.")
+@click.option("--kwargs", default="{}", help="Keyword arguments, as a JSON object.")
+@click.option("--queue", help="The queue to put it in.")
+@click.option("--priority", type=int, help="Lower runs first.")
+@click.option("--delay", help="Seconds to wait, or a duration such as 5m.")
+@click.option("--label", "labels", multiple=True, help="May be given several times.")
+@with_queue
+def enqueue(source: Queue, /, name: str, args: str, kwargs: str, **options: Any) -> None:
+    """Add the job called NAME, and print its id."""
+    positional, keywords = _parse("--args", args, list), _parse("--kwargs", kwargs, dict)
+    click.echo(source.by_name(name).using(**options).enqueue(*positional, **keywords).id)
+
+
+def _parse(flag: str, text: str, kind: type) -> Any:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint=flag) from None
+    if not isinstance(value, kind):
+        example = "[1, 2]" if kind is list else '{"name": 1}'
+        raise click.BadParameter(f"it must look like {example}", param_hint=flag)
+    return value
+
+
+COMMANDS = (start, drain, enqueue)

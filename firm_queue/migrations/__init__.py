@@ -1,0 +1,7 @@
+"""The queue's alembic revisions. A released revision never changes."""
+
+from pathlib import Path
+
+from firm_core.migrations import Migrations
+
+MIGRATIONS = Migrations("firm_queue", Path(__file__).parent)

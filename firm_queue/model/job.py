@@ -1,0 +1,107 @@
+"""A job as users see it: before it is stored, and as the database last showed it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from firm_core import codec
+
+State = Literal[
+    "scheduled", "ready", "blocked", "claimed", "finished", "failed", "discarded", "cancelled"
+]
+STATES: tuple[State, ...] = get_args(State)
+
+# A job's lane says where it runs. It is in the ready table's indexes, so that a backlog of one
+# kind never stands in the way of the other.
+THREAD = 0
+LOOP = 1
+#: Enqueued by name, from a process that cannot know. The first worker to see it decides.
+UNSORTED = 2
+
+
+class PreparedJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A job that has been checked and encoded, for `Queue.enqueue_many`."""
+
+    name: str
+    arguments: str
+    lane: int
+    queue: str
+    priority: int
+    labels: tuple[str, ...]
+    #: Microseconds to wait, and the moment to wait for. At most one is set.
+    delay: int
+    at: int | None
+    meta: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One failed attempt."""
+
+    attempt: int
+    #: The exception's class, with its module unless it is built in.
+    error: str
+    message: str
+    traceback: str = field(repr=False)
+    failed_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A snapshot. `Queue.get(job.id)` gives a newer one."""
+
+    id: str
+    name: str
+    state: State
+    queue: str
+    priority: int
+    labels: tuple[str, ...]
+    enqueued_at: datetime
+    #: When the job could, or can, first run; for a retry, when the next attempt can.
+    due_at: datetime
+    #: When it entered its state.
+    since: datetime
+    #: Left out of the repr, as they may be secret. `args` and `kwargs` decode them.
+    arguments: str = field(repr=False)
+    #: Attempts that have ended since it was enqueued, or retried by hand.
+    attempts: int = 0
+    #: Times in a row that a worker died while holding it.
+    crashes: int = 0
+    #: Oldest first.
+    failures: tuple[Failure, ...] = ()
+    #: What a blocked job waits for.
+    blocked_by: str | None = None
+    #: The id of the worker that holds a claimed job.
+    worker: str | None = None
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        """As stored: an enum, dataclass or model shows as its plain data."""
+        return tuple(codec.decode(self.arguments)[0])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(codec.decode(self.arguments)[1])
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    """A named queue that is paused, or has a job that has not ended."""
+
+    name: str
+    paused: bool
+    #: For the states scheduled, ready, blocked, claimed and failed.
+    counts: dict[State, int]
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: str
+    hostname: str
+    pid: int
+    queues: str
+    stopping: bool
+    started_at: datetime
+    heartbeat_at: datetime

@@ -1,0 +1,74 @@
+"""Where and when a job is enqueued."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from firm_core.errors import ConfigurationError
+from firm_core.quantities import Duration, microseconds, seconds, to_moment
+from firm_core.text import unknown
+from firm_queue.model.names import checked_labels, checked_queue
+
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Using(TypedDict, total=False):
+    """The options of `using`. None leaves an option as it was."""
+
+    queue: str | None
+    priority: int | None
+    labels: str | Iterable[str] | None
+    delay: Duration | None
+    at: datetime | None
+
+
+@dataclass(frozen=True)
+class Options:
+    queue: str = "default"
+    priority: int = 0
+    labels: tuple[str, ...] = ()
+    delay: int = 0
+    at: int | None = None
+
+    def changed(self, given: Mapping[str, Any]) -> "Options":
+        """These options with `given` checked and laid over them. Labels add up."""
+        changes = {}
+        for name, value in given.items():
+            if name not in _CHECKS:
+                raise unknown("option", name, [*_CHECKS, "conn"])
+            if value is not None:
+                changes[name] = _CHECKS[name](value)
+        if "delay" in changes and "at" in changes:
+            raise ConfigurationError("Give a job either delay= or at=, not both.")
+        if "delay" in changes or "at" in changes:
+            changes = {"delay": 0, "at": None, **changes}
+        if "labels" in changes:
+            changes["labels"] = checked_labels(self.labels + changes["labels"])
+        return replace(self, **changes) if changes else self
+
+
+def _priority(value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**31:
+        raise ConfigurationError(
+            f"priority must be a whole number of 32 bits, lower first, not {value!r}"
+        )
+    return int(value)
+
+
+def _at(value: object) -> int:
+    if not isinstance(value, datetime) or value.utcoffset() is None or value > _LATEST:
+        raise ConfigurationError(
+            f"at must be a datetime with a time zone, before the year 9000, not {value!r}. "
+            "For a duration, use delay=."
+        )
+    return max(0, to_moment(value))
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "queue": checked_queue,
+    "priority": _priority,
+    "labels": checked_labels,
+    "delay": lambda value: microseconds(seconds("delay", value)),
+    "at": _at,
+}

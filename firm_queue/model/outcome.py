@@ -1,0 +1,100 @@
+"""A job in a worker's hands, and the value that says what became of it."""
+
+import traceback
+from collections.abc import Sequence
+
+import msgspec
+
+from firm_core.text import storable
+from firm_queue.errors import Snooze
+from firm_queue.model.job import State
+from firm_queue.model.names import LONGEST_NAME
+from firm_queue.model.retry import Retry
+
+LONGEST_MESSAGE = 2_000
+LONGEST_TRACEBACK = 16_000
+
+
+class Claim(msgspec.Struct, gc=False):
+    id: str
+    queue: str
+    priority: int
+    lane: int
+    due_at: int
+    attempts: int
+    crashes: int
+    name: str
+    labels: str | None
+    meta: str | None
+    #: None until they are loaded, if they are large.
+    arguments: str | None
+    #: After this monotonic time the claim may have been recovered, so the job must not start.
+    safe_until: float = 0
+
+
+class Report(msgspec.Struct, frozen=True):
+    """An exception, and the text of it that is stored and logged."""
+
+    exception: BaseException
+    error: str
+    message: str
+    traceback: str
+
+
+class Outcome(msgspec.Struct):
+    claim: Claim
+    #: Where the job goes next.
+    state: State
+    #: Monotonic times of the run. Both are zero if the job did not start.
+    started: float = 0
+    ended: float = 0
+    #: Set when the run failed, which spends an attempt.
+    report: Report | None = None
+    #: Set when the job runs again: the seconds until it is due.
+    delay: float | None = None
+
+
+def released(claim: Claim) -> Outcome:
+    """The job goes back to its old place in the queue, as if it had never been claimed."""
+    return Outcome(claim, "ready")
+
+
+def judge(
+    claim: Claim,
+    error: BaseException,
+    retry: Sequence[Retry],
+    discard_on: tuple[type[BaseException], ...],
+    *,
+    chance: float,
+) -> Outcome:
+    """The outcome of a run that raised `error`. The first retry rule that covers it decides."""
+    if isinstance(error, Snooze):
+        return _again(claim, error.delay, None)
+    report = describe(error)
+    if isinstance(error, discard_on):
+        return Outcome(claim, "discarded", report=report)
+    attempt = claim.attempts + 1
+    rule = next((rule for rule in retry if rule.covers(error)), None)
+    if rule and attempt < rule.attempts:
+        return _again(claim, rule.wait(attempt, chance=chance), report)
+    return Outcome(claim, "failed", report=report)
+
+
+def describe(error: BaseException) -> Report:
+    kind = type(error)
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    # This copes with an exception whose __str__ raises. The first frame is the worker's own.
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    details = traceback.TracebackException(kind, error, frames, compact=True)
+    # Each piece is cut first, so that a huge message cannot push the frames out.
+    trace = "".join(storable(piece, LONGEST_MESSAGE) for piece in details.format())
+    return Report(
+        error,
+        storable(name, LONGEST_NAME)[:LONGEST_NAME],
+        storable(str(details), LONGEST_MESSAGE),
+        storable(trace, LONGEST_TRACEBACK),
+    )
+
+
+def _again(claim: Claim, delay: float, report: Report | None) -> Outcome:
+    return Outcome(claim, "scheduled" if delay else "ready", report=report, delay=delay)

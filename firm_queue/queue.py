@@ -1,0 +1,249 @@
+"""The one object that an application holds."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, Unpack, overload
+
+from firm_core import settings as settings_reader
+from firm_core.borrowed import Conn
+from firm_core.connector import Target
+from firm_core.database import Database
+from firm_core.errors import ConfigurationError
+from firm_core.events import Events, Hook
+from firm_core.offloading import Offloader, twin
+from firm_queue import operations
+from firm_queue.definition import JobDefinition, JobOptions, check_options
+from firm_queue.enqueuer import Enqueuer, Recipe
+from firm_queue.events import LEVELS
+from firm_queue.intake import Intake
+from firm_queue.middleware import Middleware
+from firm_queue.migrations import MIGRATIONS
+from firm_queue.model.arguments import Arguments
+from firm_queue.model.job import UNSORTED, Job, PreparedJob, QueueInfo, State, WorkerInfo
+from firm_queue.model.names import checked_name, checked_queue
+from firm_queue.operations import Filters, Jobs
+from firm_queue.running.embedded import Running
+from firm_queue.runtime import Runtime
+from firm_queue.settings import Settings
+from firm_queue.store import change, pause, read, register
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+H = TypeVar("H", bound=Hook)
+
+_SUPERVISORS_SETTINGS = ("processes", "max_jobs", "max_memory")
+_CONSTRUCTORS_SETTINGS = ("timeout", "pool_size", "notify")
+
+
+class Queue:
+    """Jobs in your own database. Thread-safe, safe across a fork, and unconnected until used.
+
+    `database` is a URL or an `Engine`. Without one it is `FIRM_DATABASE_URL`, then `DATABASE_URL`,
+    then `sqlite:///firm.db`. `on_error` hears of errors that have no caller to be raised to.
+    """
+
+    def __init__(
+        self,
+        database: Target = None,
+        *,
+        on_error: Callable[[BaseException], object] | None = None,
+        **settings: object,
+    ) -> None:
+        self._given = settings
+        self.settings = settings_reader.read(Settings, settings)
+        self._events = Events("firm.queue", LEVELS, on_error)
+        self._database = Database(
+            database,
+            MIGRATIONS,
+            self._events,
+            pool_size=self.settings.connections(working=False),
+            timeout=self.settings.timeout,
+            stall_timeout=self.settings.stall_timeout,
+            notify=self.settings.notify,
+        )
+        self._definitions: dict[str, JobDefinition[..., Any]] = {}
+        self._middleware = Middleware()
+        self._intake = Intake(self._database, self._middleware)
+        for message in settings_reader.stray_variables(Settings):
+            self._events.log.warning("%s", message)
+
+    @property
+    def _offload(self) -> Offloader:
+        return self._database.offload
+
+    def __repr__(self) -> str:
+        return f"<Queue on {self._database.connector.shown}>"
+
+    # Defining
+
+    @overload
+    def job(
+        self, function: Callable[P, R], /, **options: Unpack[JobOptions]
+    ) -> JobDefinition[P, R]: ...
+    @overload
+    def job(
+        self, /, **options: Unpack[JobOptions]
+    ) -> Callable[[Callable[P, R]], JobDefinition[P, R]]: ...
+    def job(
+        self, function: Callable[..., Any] | None = None, /, **options: Unpack[JobOptions]
+    ) -> Any:
+        """Make a `def` or `async def` a job. Its name is `module.function`, or `name=`."""
+        if function is None:
+            check_options(options)
+            return partial(self.job, **options)
+        definition = JobDefinition(function, options, self._intake)
+        other = self._definitions.get(definition.name)
+        if other and not definition.supersedes(other):
+            raise ConfigurationError(
+                f"Two jobs have the name {definition.name!r}. Give one of them another with name=."
+            )
+        self._definitions[definition.name] = definition
+        return definition
+
+    def on(self, event: str) -> Callable[[H], H]:
+        """Decorate a plain or async function of one `Event`, to be called each time it happens."""
+        hooks = self._events.hooks_for(event)
+
+        def add(hook: H) -> H:
+            hooks.append(hook)
+            return hook
+
+        return add
+
+    def around_enqueue(self, middleware: F) -> F:
+        """Decorate a generator of a list of `OutgoingJob`. They are written at its `yield`."""
+        self._middleware.add_to_enqueue(middleware)
+        return middleware
+
+    def around_run(self, middleware: F) -> F:
+        """Decorate a generator of a `RunningJob`, which runs at its `yield`.
+
+        An async generator goes round `async def` jobs only.
+        """
+        self._middleware.add_to_run(middleware)
+        return middleware
+
+    # Enqueuing
+
+    def by_name(self, name: str) -> Enqueuer[...]:
+        """A job that need not be imported here. If it is, its defaults and checks apply."""
+        name = checked_name("job name", name)
+        return self._definitions.get(name) or Enqueuer(
+            Recipe(name, UNSORTED, Arguments(name), self._intake)
+        )
+
+    def enqueue_many(self, jobs: Iterable[PreparedJob], *, conn: Conn = None) -> Sequence[Job]:
+        """Add all the jobs or none. Nothing is written until `jobs` has been read to its end."""
+        return self._intake.many(jobs, conn)
+
+    async def aenqueue_many(
+        self, jobs: Iterable[PreparedJob], *, conn: Conn = None
+    ) -> Sequence[Job]:
+        """`enqueue_many`, without blocking the event loop. `jobs` is read on another thread."""
+        return await self._intake.amany(jobs, conn)
+
+    # Running
+
+    def running(self, **settings: object) -> Running:
+        """A worker and a dispatcher in this process, for the length of a `with` or `async with`."""
+        for name in settings:
+            if name in _SUPERVISORS_SETTINGS:
+                raise ConfigurationError(f"{name} needs child processes: use `firm queue start`.")
+            if name in _CONSTRUCTORS_SETTINGS:
+                raise ConfigurationError(f"{name} belongs to the connections: pass it to Queue().")
+        chosen = settings_reader.read(Settings, self._given | settings)
+        return Running(self._runtime(replace(chosen, max_jobs=None, max_memory=None)))
+
+    def drain(self, **settings: object) -> int:
+        """Run a worker here until nothing that it serves is ready or claimed. Counts the runs."""
+        return self.running(**settings).drain()
+
+    async def adrain(self, **settings: object) -> int:
+        """`drain`, with async jobs on the caller's event loop."""
+        return await self.running(**settings).adrain()
+
+    def _runtime(self, settings: Settings) -> Runtime:
+        self._database.pool.grow_to(settings.connections(working=True))
+        return Runtime(self._database, self._definitions, self._middleware, self._events, settings)
+
+    # Looking
+
+    def get(self, job: Job | str) -> Job:
+        """The job with this id as it is now. Raises `JobNotFound`."""
+        return operations.get(self._database, job)
+
+    def jobs(
+        self, *, limit: int = 100, before: Job | str | None = None, **filters: Unpack[Filters]
+    ) -> list[Job]:
+        """Matching jobs, newest first. For the next page, pass the last one as `before`."""
+        return operations.search(self._database, filters, limit, before)
+
+    def counts(self) -> dict[State, int]:
+        """The number of jobs in each state, all from one instant."""
+        return self._database.read(read.counts)
+
+    def queues(self) -> list[QueueInfo]:
+        return self._database.read(read.queues)
+
+    def workers(self) -> list[WorkerInfo]:
+        return self._database.read(register.workers)
+
+    # Operating. Each returns how many jobs it changed; those in another state are left alone.
+
+    def retry(self, jobs: Jobs) -> int:
+        """Make failed, discarded or cancelled jobs ready, with all their attempts back."""
+        return operations.change_listed(self._database, change.RETRY, jobs)
+
+    def discard(self, jobs: Jobs) -> int:
+        """Give up on failed or waiting jobs."""
+        return operations.change_listed(self._database, change.DISCARD, jobs)
+
+    def cancel(self, jobs: Jobs) -> int:
+        """Keep scheduled, ready or blocked jobs from running. A claimed job is not stopped."""
+        return operations.change_listed(self._database, change.CANCEL, jobs)
+
+    def retry_all(self, **filters: Unpack[Filters]) -> int:
+        """`retry` the matching jobs: failed ones, unless `state` says otherwise."""
+        return operations.change_matching(self._database, change.RETRY, filters, ["failed"])
+
+    def discard_all(self, **filters: Unpack[Filters]) -> int:
+        """`discard` the matching jobs: failed ones, unless `state` says otherwise."""
+        return operations.change_matching(self._database, change.DISCARD, filters, ["failed"])
+
+    def cancel_all(self, **filters: Unpack[Filters]) -> int:
+        """`cancel` the matching jobs."""
+        return operations.change_matching(self._database, change.CANCEL, filters, change.CANCEL)
+
+    def pause(self, queue: str = "default") -> None:
+        """Stop workers from starting this queue's jobs. Enqueues and running jobs go on."""
+        self._database.write(partial(pause.pause, queue=checked_queue(queue)))
+
+    def resume(self, queue: str = "default") -> None:
+        self._database.write(partial(pause.resume, queue=checked_queue(queue)), wake=True)
+
+    # Setting up
+
+    def migrate(self) -> list[str]:
+        """Create or update the tables, and return the revisions applied. Safe to run at once."""
+        return self._database.migrate()
+
+    def close(self) -> None:
+        """Close the idle connections and threads. An engine of yours is left as it is."""
+        self._database.close()
+
+    aget = twin(get)
+    ajobs = twin(jobs)
+    acounts = twin(counts)
+    aqueues = twin(queues)
+    aworkers = twin(workers)
+    aretry = twin(retry)
+    adiscard = twin(discard)
+    acancel = twin(cancel)
+    aretry_all = twin(retry_all)
+    adiscard_all = twin(discard_all)
+    acancel_all = twin(cancel_all)
+    apause = twin(pause)
+    aresume = twin(resume)
+    amigrate = twin(migrate)

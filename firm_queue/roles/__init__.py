@@ -1,0 +1,1 @@
+"""What a process does: each role is a `tick()` with no SQL."""

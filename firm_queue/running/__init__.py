@@ -1,0 +1,1 @@
+"""Where jobs and roles run: threads, the event loop and child processes."""

@@ -1,0 +1,70 @@
+"""Turns recorded outcomes into log lines, events and `on_failure` calls."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from firm_core.events import HookThread
+from firm_queue.model.outcome import Claim, Outcome
+from firm_queue.running.current import RunningJob
+from firm_queue.runtime import Runtime
+from firm_queue.store.claim import load_arguments
+
+
+class Announcer:
+    def __init__(self, runtime: Runtime, hooks: HookThread) -> None:
+        self._runtime = runtime
+        self._hooks = hooks
+
+    def emit(self, name: str, message: str, **details: Any) -> None:
+        self._runtime.events.emit(name, message, call=self._hooks.call, **details)
+
+    def outcomes(self, outcomes: Iterable[Outcome]) -> None:
+        heard = self._runtime.events.is_heard("job_finished")
+        for outcome in outcomes:
+            if heard or outcome.state != "finished":
+                self._outcome(outcome)
+
+    def _outcome(self, outcome: Outcome) -> None:
+        claim, report = outcome.claim, outcome.report
+        news = _news(outcome)
+        if news is None:
+            return
+        event, what = news
+        job = self._runtime.definitions.get(claim.name)
+        on_failure = job.on_failure if job and outcome.state == "failed" else None
+        if claim.arguments is None:
+            self._hooks.call(self._load, claim)
+        running = RunningJob.of(claim)
+        self.emit(
+            event,
+            f"Job {claim.name} {claim.id} {what}"
+            + (f": {report.error}: {report.message}" if report else ""),
+            trace=report.traceback if report and outcome.ended else "",
+            job=running,
+            error=report.exception if report else None,
+            duration=outcome.ended - outcome.started,
+        )
+        if on_failure and report:
+            self._hooks.call(on_failure, running, report.exception)
+
+    def _load(self, claim: Claim) -> None:
+        claim.arguments = self._runtime.database.read(lambda tx: load_arguments(tx, claim.id))
+
+
+def _news(outcome: Outcome) -> tuple[str, str] | None:
+    attempt = f"on attempt {outcome.claim.attempts + 1}"
+    match outcome.state:
+        case "finished":
+            return "job_finished", f"finished in {outcome.ended - outcome.started:.3f} s"
+        case "failed":
+            return "job_failed", f"failed {attempt}"
+        case "discarded":
+            return "job_discarded", f"was discarded {attempt}"
+        case "blocked":
+            return "job_blocked", "is unknown to this worker, and waits for one that knows its name"
+        case _ if outcome.delay is None:
+            return None  # it was only released
+        case _ if outcome.report:
+            return "job_retrying", f"failed {attempt}, and runs again in {outcome.delay:.1f} s"
+        case _:
+            return "job_snoozed", f"snoozes for {outcome.delay:.1f} s"

@@ -1,0 +1,80 @@
+"""One run of one job. Whatever the job raises becomes an outcome."""
+
+import inspect
+import random
+from time import monotonic
+
+from firm_core.errors import DatabaseError
+from firm_core.events import Runner
+from firm_queue.model.outcome import Claim, Outcome, judge, released
+from firm_queue.running.current import RunningJob, current_claim
+from firm_queue.runtime import Runtime
+from firm_queue.store.claim import load_arguments
+
+_chance = random.SystemRandom().random  # jitter must differ even where jobs seed `random`
+
+
+class Attempts:
+    """Call each of these in a context of its own."""
+
+    def __init__(self, runtime: Runtime, run_on_loop: Runner) -> None:
+        self._definitions = runtime.definitions
+        self._middleware = runtime.middleware
+        self._database = runtime.database
+        self._events = runtime.events
+        self._run_on_loop = run_on_loop
+
+    def run(self, claim: Claim) -> Outcome:
+        if claim.arguments is None:
+            self._load(claim)
+        started = monotonic()
+        if claim.arguments is None or started > claim.safe_until:
+            return released(claim)
+        job = self._definitions[claim.name]
+        current_claim.set(claim)
+        try:
+            args, kwargs = job.arguments.decode(claim.arguments)
+            if self._middleware.on_run:
+                with self._middleware.running(RunningJob.of(claim)):
+                    self._settle(job.function(*args, **kwargs))
+            elif (result := job.function(*args, **kwargs)) is not None:
+                self._settle(result)
+        except BaseException as error:
+            return self._raised(claim, error, started)
+        return Outcome(claim, "finished", started, monotonic())
+
+    async def run_async(self, claim: Claim) -> Outcome:
+        if claim.arguments is None:
+            await self._database.offload(self._load, claim)
+        started = monotonic()
+        if claim.arguments is None or started > claim.safe_until:
+            return released(claim)
+        job = self._definitions[claim.name]
+        current_claim.set(claim)
+        try:
+            args, kwargs = job.arguments.decode(claim.arguments)
+            if self._middleware.on_run:
+                async with self._middleware.running_async(RunningJob.of(claim)):
+                    await job.function(*args, **kwargs)
+            else:
+                await job.function(*args, **kwargs)
+        except BaseException as error:
+            return self._raised(claim, error, started)
+        return Outcome(claim, "finished", started, monotonic())
+
+    def _settle(self, result: object) -> None:
+        # An `async def` behind a plain decorator looks like a `def`, and has not run yet.
+        if inspect.iscoroutine(result):
+            self._run_on_loop(result)
+
+    def _load(self, claim: Claim) -> None:
+        try:
+            claim.arguments = self._database.read(lambda tx: load_arguments(tx, claim.id))
+        except DatabaseError as error:
+            self._events.error(f"Job {claim.id} goes back, as its arguments did not load", error)
+
+    def _raised(self, claim: Claim, error: BaseException, started: float) -> Outcome:
+        job = self._definitions[claim.name]
+        outcome = judge(claim, error, job.retry, job.discard_on, chance=_chance())
+        outcome.started, outcome.ended = started, monotonic()
+        return outcome

@@ -1,0 +1,94 @@
+"""A worker process, seen from its supervisor and from inside.
+
+It is a fresh interpreter, never a fork: it inherits no connection, lock or thread of the
+application's, and starts the same way on every system. Its standard input is a pipe from the
+supervisor. Any byte on it is an order to stop, and so is its end, so a child is never an orphan.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from firm_core import keys
+from firm_core.signals import StopSignals
+
+FAILED_TO_START = 78
+
+_STOP, _STOP_NOW = b"s", b"n"
+_TIME_TO_EXIT = 5
+
+
+class Child:
+    def __init__(self, app: str) -> None:
+        self.worker_id = keys.new_key()
+        self.was_killed = False
+        self._orders: set[bytes] = set()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, app, self.worker_id],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+        )
+
+    @property
+    def status(self) -> int:
+        return self._process.returncode
+
+    @property
+    def fate(self) -> str:
+        if self.status < 0:
+            how = f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        else:
+            how = f"exited with status {self.status}"
+        return f"(pid {self._process.pid}) {how}"
+
+    def has_ended(self) -> bool:
+        if self._process.poll() is None:
+            return False
+        self._process.communicate()  # closes the pipe
+        return True
+
+    def stop(self, *, now: bool) -> None:
+        order = _STOP_NOW if now else _STOP
+        assert self._process.stdin
+        if order not in self._orders:
+            self._orders.add(order)
+            with suppress(OSError):  # it has just ended
+                self._process.stdin.write(order)
+
+    def kill(self) -> None:
+        self.was_killed = True
+        self._process.kill()
+
+
+def _main(app: str, worker_id: str) -> None:
+    signals = StopSignals(second_means_now=False)
+    orders = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a job must not read our orders
+    threading.Thread(target=_obey, args=(orders, signals), daemon=True).start()
+    try:
+        from firm_queue.commands.app import load_for_work
+        from firm_queue.roles.worker import Worker
+
+        worker = Worker(load_for_work(app), worker_id)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(FAILED_TO_START)
+    if signals.deliver_to(lambda now: worker.stop(0 if now else None)):
+        worker.run()
+    # A thread that a job has left behind must not keep a worker that no longer works.
+    last_resort = threading.Timer(_TIME_TO_EXIT, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
+
+
+def _obey(orders: int, signals: StopSignals) -> None:
+    while order := os.read(orders, 1):
+        signals.request(now=order == _STOP_NOW)
+    signals.request(now=False)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,131 @@
+"""All the jobs that a worker holds, between their claim and the writing of their outcome."""
+
+from collections.abc import Callable, Collection, Sequence
+from time import monotonic, sleep
+
+from firm_queue.model.crashes import runs_alone_at
+from firm_queue.model.outcome import Claim, Outcome, released
+from firm_queue.model.pace import MOST_CLAIMED
+from firm_queue.running.attempt import Attempts
+from firm_queue.running.event_loop import EventLoop
+from firm_queue.running.lanes import Lane, LoopLane, ThreadLane
+from firm_queue.runtime import Runtime
+from firm_queue.store.claim import Want
+
+#: How long a job that must run alone waits for the others to end. One of them may be hung.
+_WAIT_TO_BE_ALONE = 5
+#: How long an interrupted job gets for its `finally` blocks.
+_WAIT_AFTER_INTERRUPT = 0.5
+
+
+class Floor:
+    def __init__(self, runtime: Runtime, loop: EventLoop, wake: Callable[[], None]) -> None:
+        settings, attempts = runtime.settings, Attempts(runtime, loop.run)
+        self._definitions = runtime.definitions
+        self._runs_alone_at = runs_alone_at(settings.crash_limit)
+        self._lanes: list[Lane] = []
+        for pool in settings.queues:
+            self._lanes += [
+                ThreadLane(pool, pool.threads or settings.threads, attempts, wake),
+                LoopLane(pool, pool.concurrency or settings.concurrency, attempts, wake, loop),
+            ]
+        self._wanting: list[Lane] = []
+        self._unstarted: list[Outcome] = []
+        #: The job that is suspected of crashing workers, and its lane until it has started there.
+        self._suspect: Claim | None = None
+        self._suspects_lane: Lane | None = None
+        self._suspect_waits_until = 0.0
+
+    @property
+    def held(self) -> int:
+        waiting = len(self._unstarted) + bool(self._suspects_lane)
+        return waiting + sum(lane.held for lane in self._lanes)
+
+    @property
+    def needs_watching(self) -> bool:
+        """Whether something will need doing that no job's end will announce."""
+        return bool(self._unstarted) or any(lane.has_waiting for lane in self._lanes)
+
+    def wants(self, most: int | None) -> list[Want]:
+        """What to claim next, up to `most` jobs a lane. The claims for it go to `receive`."""
+        self._wanting, wants = [], []
+        for lane in [] if self._suspect else self._lanes:
+            count = min(lane.room, MOST_CLAIMED, MOST_CLAIMED if most is None else most)
+            if count > 0:
+                self._wanting.append(lane)
+                wants.append(Want(lane.pool, lane.kind, count))
+        return wants
+
+    def receive(self, claims: Sequence[Sequence[Claim]], safe_until: float) -> None:
+        runnable = [
+            (lane, [claim for claim in some if self._admit(lane, claim, safe_until)])
+            for lane, some in zip(self._wanting, claims, strict=True)
+        ]
+        for lane, some in runnable:
+            if self._suspect:
+                self._unstarted += map(released, some)
+            elif some:
+                lane.feed(some)
+            else:
+                lane.rest()
+        if self._suspects_lane:
+            self._take_back_buffers()
+            self._start_suspect(safe_until)
+
+    def collect(self) -> list[Outcome]:
+        outcomes, self._unstarted = self._unstarted, []
+        for lane in self._lanes:
+            outcomes += lane.collect()
+        if self._suspect and any(outcome.claim is self._suspect for outcome in outcomes):
+            self._suspect = None
+        return outcomes
+
+    def pause(self, queues: Collection[str]) -> None:
+        for lane in self._lanes:
+            self._unstarted += lane.take_back(lambda claim: claim.queue in queues)
+
+    def start_nothing_more(self) -> None:
+        self._take_back_buffers()
+        if self._suspect and self._suspects_lane:
+            self._unstarted.append(released(self._suspect))
+            self._suspects_lane = None
+
+    def close(self) -> list[Outcome]:
+        """Interrupt the jobs that still run, and return the outcomes that are left."""
+        for lane in self._lanes:
+            lane.close()
+        outcomes, deadline = self.collect(), monotonic() + _WAIT_AFTER_INTERRUPT
+        while self.held and monotonic() < deadline:
+            sleep(0.01)
+            outcomes += self.collect()
+        return outcomes
+
+    def _admit(self, lane: Lane, claim: Claim, safe_until: float) -> bool:
+        """Whether the job simply runs in `lane`. If not, this deals with it."""
+        job = self._definitions.get(claim.name)
+        claim.safe_until = safe_until
+        if job is None:
+            self._unstarted.append(Outcome(claim, "blocked"))
+        elif job.lane != lane.kind:  # a deploy has turned a `def` into an `async def`, or back
+            claim.lane = job.lane
+            self._unstarted.append(released(claim))
+        elif claim.crashes >= self._runs_alone_at and not self._suspect:
+            self._suspect, self._suspects_lane = claim, lane
+            self._suspect_waits_until = monotonic() + _WAIT_TO_BE_ALONE
+        else:
+            claim.lane = lane.kind
+            return True
+        return False
+
+    def _take_back_buffers(self) -> None:
+        for lane in self._lanes:
+            self._unstarted += lane.take_back()
+
+    def _start_suspect(self, safe_until: float) -> None:
+        """Called just after a commit, so if it is the only job held, the database agrees."""
+        assert self._suspect
+        assert self._suspects_lane
+        if self.held == 1 or monotonic() > self._suspect_waits_until:
+            self._suspect.safe_until = safe_until
+            self._suspects_lane.feed([self._suspect])
+            self._suspects_lane = None

@@ -1,0 +1,181 @@
+"""A lane runs one pool's jobs of one kind: `def` jobs on threads, or `async def` jobs as tasks."""
+
+import asyncio
+import ctypes
+import queue
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import Context
+from time import monotonic
+
+from firm_queue.errors import Interrupted
+from firm_queue.model.job import LOOP, THREAD
+from firm_queue.model.outcome import Claim, Outcome, released
+from firm_queue.model.pace import jobs_ahead
+from firm_queue.model.selection import Pool
+from firm_queue.running.attempt import Attempts
+from firm_queue.running.event_loop import EventLoop
+
+#: Jobs that have waited this long for a slot are better off with another worker.
+_STALL = 0.25
+
+
+class Lane(ABC):
+    """The worker's loop calls the public methods. Jobs touch only the buffer and the outcomes."""
+
+    kind: int
+
+    def __init__(
+        self, pool: Pool, slots: int, attempts: Attempts, wake: Callable[[], None]
+    ) -> None:
+        self.pool = pool
+        self.slots = slots
+        #: Claims that were handed in, and whose outcomes have not been collected.
+        self.held = 0
+        self._attempts = attempts
+        self._wake = wake
+        self._buffer: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
+        self._outcomes: deque[Outcome] = deque()
+        self._ahead = 0
+        self._fed_at = 0.0
+        self._abandoned = False
+
+    @property
+    def room(self) -> int:
+        return self.slots + self._ahead - self.held
+
+    @property
+    def has_waiting(self) -> bool:
+        return not self._buffer.empty()
+
+    def feed(self, claims: Sequence[Claim]) -> None:
+        self.held += len(claims)
+        self._fed_at = monotonic()
+        for claim in claims:
+            self._buffer.put(claim)
+        self._start()
+
+    def rest(self) -> None:
+        """The queue is empty, and the last jobs' pace says nothing about the next ones'."""
+        if not self.held:
+            self._ahead = 0
+
+    def collect(self) -> list[Outcome]:
+        outcomes = [self._outcomes.popleft() for _ in range(len(self._outcomes))]
+        self.held -= len(outcomes)
+        if runs := [outcome for outcome in outcomes if outcome.ended]:
+            self._ahead = jobs_ahead(runs, self._ahead)
+        if self.has_waiting and monotonic() - self._fed_at > _STALL:
+            self._ahead = 0
+            outcomes += self.take_back()
+        return outcomes
+
+    def take_back(self, only: Callable[[Claim], bool] = lambda claim: True) -> list[Outcome]:
+        """Release claims that have not started."""
+        taken: list[Claim] = []
+        kept: list[Claim] = []
+        with suppress(queue.Empty):
+            while claim := self._buffer.get_nowait():
+                (taken if only(claim) else kept).append(claim)
+        self.held -= len(taken) + len(kept)
+        if kept:
+            self.feed(kept)
+        return [released(claim) for claim in taken]
+
+    def close(self) -> None:
+        """Stop what is still running. Only a job that manages to finish is heard from again."""
+        self._abandoned = True
+        self.take_back()
+        self._interrupt()
+
+    def _deliver(self, outcome: Outcome) -> None:
+        if self._abandoned and outcome.state != "finished":
+            outcome = released(outcome.claim)
+        self._outcomes.append(outcome)
+        # While jobs are waiting the worker comes by on its own, and takes many outcomes at once.
+        if self._buffer.empty():
+            self._wake()
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Put free slots to work on the buffer."""
+
+    @abstractmethod
+    def _interrupt(self) -> None: ...
+
+
+class ThreadLane(Lane):
+    kind = THREAD
+
+    def __init__(
+        self, pool: Pool, slots: int, attempts: Attempts, wake: Callable[[], None]
+    ) -> None:
+        super().__init__(pool, slots, attempts, wake)
+        self._threads = 0
+        self._busy: set[int] = set()
+
+    def _start(self) -> None:
+        while self._threads < min(self.slots, self.held):
+            self._threads += 1
+            threading.Thread(
+                target=self._serve, name=f"firm-job-{self._threads}", daemon=True
+            ).start()
+
+    def _serve(self) -> None:
+        me, run = threading.get_ident(), self._attempts.run
+        with suppress(Interrupted):
+            while claim := self._buffer.get():
+                self._busy.add(me)
+                outcome = Context().run(run, claim)
+                self._busy.discard(me)
+                self._deliver(outcome)
+
+    def _interrupt(self) -> None:
+        # It is raised at the thread's next line of Python, so a blocking call returns first.
+        for ident in list(self._busy):
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(ident), ctypes.py_object(Interrupted)
+            )
+        for _ in range(self._threads):
+            self._buffer.put(None)
+
+
+class LoopLane(Lane):
+    kind = LOOP
+
+    def __init__(
+        self, pool: Pool, slots: int, attempts: Attempts, wake: Callable[[], None], loop: EventLoop
+    ) -> None:
+        super().__init__(pool, slots, attempts, wake)
+        self._loop = loop
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    def _start(self) -> None:
+        self._loop.get().call_soon_threadsafe(self._fill)
+
+    def _fill(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while len(self._tasks) < self.slots and (claim := self._buffer.get_nowait()):
+                # Not create_task: an application's eager task factory would recurse through here.
+                task = asyncio.Task(self._serve(claim), loop=loop, context=Context())
+                self._tasks[claim.id] = task
+        except queue.Empty:
+            pass
+
+    async def _serve(self, claim: Claim) -> None:
+        outcome = await self._attempts.run_async(claim)
+        del self._tasks[claim.id]
+        self._deliver(outcome)
+        self._fill()
+
+    def _interrupt(self) -> None:
+        if self.held:
+            self._loop.get().call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()

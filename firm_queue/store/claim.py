@@ -1,0 +1,127 @@
+"""Move waiting jobs into a worker's hands."""
+
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Move, Take
+from firm_core.sql import constant, now, one_of, param
+from firm_core.statements import Row, Statement
+from firm_core.transactions import Transaction
+from firm_queue.model.job import LOOP, THREAD, UNSORTED
+from firm_queue.model.outcome import Claim
+from firm_queue.model.pace import MOST_CLAIMED
+from firm_queue.model.selection import Pool
+from firm_queue.schema import claimed, jobs, ready
+from firm_queue.store import find
+from firm_queue.store.find import Source, Survey
+
+#: Larger arguments are read as their job starts, so that a claim of many stays small.
+_INLINE_SIZE = 12_000
+
+CLAIM_COLUMNS = ("queue", "priority", "lane", "due_at", "attempts", "crashes")
+
+_DETAILS = Statement(
+    sa.select(
+        jobs.c.id,
+        jobs.c.name,
+        jobs.c.labels,
+        jobs.c.meta,
+        sa.case((jobs.c.size <= constant(_INLINE_SIZE), jobs.c.arguments)),
+    ).where(one_of(jobs.c.id, "ids"))
+)
+_ARGUMENTS = Statement(sa.select(jobs.c.arguments).where(jobs.c.id == param("id", jobs.c.id)))
+_NAME = sa.select(jobs.c.name).where(jobs.c.id == ready.c.job_id).scalar_subquery()
+_SORT = Statement(
+    sa.update(ready)
+    .where(one_of(ready.c.job_id, "ids"))
+    .values(lane=sa.case((one_of(_NAME, "async_names"), constant(LOOP)), else_=constant(THREAD)))
+)
+
+
+@dataclass(frozen=True)
+class Want:
+    pool: Pool
+    lane: int
+    count: int
+
+
+def has_work(tx: Transaction, wants: Iterable[Want], known: Mapping[str, int]) -> bool:
+    """Whether a claim might find something. It only reads."""
+    survey = find.survey(tx)
+    return any(
+        any(_sources(tx, survey, want, known)) or any(_unsorted(tx, survey, want.pool))
+        for want in wants
+    )
+
+
+def claim(
+    tx: Transaction, survey: Survey, worker_id: str, wants: Sequence[Want], known: Mapping[str, int]
+) -> list[list[Claim]]:
+    """For each want, up to that many jobs, in the order in which they should start."""
+    if UNSORTED in survey.lanes:
+        for pool in {want.pool for want in wants}:
+            _sort(tx, _unsorted(tx, survey, pool), [name for name in known if known[name] == LOOP])
+        survey = find.survey(tx)
+    return [
+        with_details(tx, _take(tx, _sources(tx, survey, want, known), worker_id, want.count))
+        for want in wants
+    ]
+
+
+def with_details(tx: Transaction, rows: Sequence[Row]) -> list[Claim]:
+    """Claims for rows that hold a job's id and its `CLAIM_COLUMNS`."""
+    if not rows:
+        return []
+    details = {row[0]: row[1:] for row in tx.rows(_DETAILS, {"ids": [row[0] for row in rows]})}
+    # A job whose record was deleted by hand has no name. It blocks, and in time fails, visibly.
+    missing = ("(deleted)", None, None, "[[],{}]")
+    return [Claim(*row, *details.get(row[0], missing)) for row in rows]
+
+
+def load_arguments(tx: Transaction, job_id: str) -> str:
+    arguments: str = tx.value(_ARGUMENTS, {"id": job_id})
+    return arguments
+
+
+def _sources(
+    tx: Transaction, survey: Survey, want: Want, known: Mapping[str, int]
+) -> Iterator[Source]:
+    if survey.any_blocked:
+        yield from find.blocked_sources(tx, want.pool, want.lane, survey.paused, known)
+    if want.lane in survey.lanes:
+        yield from find.ready_sources(tx, want.pool, want.lane, survey.paused)
+
+
+def _unsorted(tx: Transaction, survey: Survey, pool: Pool) -> Iterator[Source]:
+    if UNSORTED in survey.lanes:
+        yield from find.ready_sources(tx, pool, UNSORTED, survey.paused)
+
+
+def _sort(tx: Transaction, sources: Iterator[Source], async_names: Collection[str]) -> None:
+    """Give a lane to at least as many jobs as a claim can take, so that none is overtaken."""
+    room = MOST_CLAIMED
+    while room and (source := next(sources, None)):
+        ids = tx.take(source.take, {**source.params, "limit": room})
+        tx.run(_SORT, {"ids": ids, "async_names": async_names})
+        room -= len(ids)
+
+
+def _take(tx: Transaction, sources: Iterator[Source], worker_id: str, count: int) -> list[Row]:
+    rows: list[Row] = []
+    while len(rows) < count and (source := next(sources, None)):
+        params = {**source.params, "worker_id": worker_id, "limit": count - len(rows)}
+        rows += sorted(tx.move(_claiming(source.take), params), key=_BY_PRIORITY_THEN_AGE)
+    return rows
+
+
+_BY_PRIORITY_THEN_AGE = itemgetter(2, 4, 0)
+
+
+@functools.cache
+def _claiming(take: Take) -> Move:
+    values = {"since": now(), "process_id": param("worker_id", claimed.c.process_id)}
+    return Move(take, claimed, values, returning=[take.table.c[name] for name in CLAIM_COLUMNS])

@@ -1,0 +1,66 @@
+"""Move jobs on whose time has come: due ones to ready, and hopelessly blocked ones to failed."""
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Move, Take
+from firm_core.quantities import microseconds
+from firm_core.sql import constant, now, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+from firm_queue.errors import UnknownJob
+from firm_queue.model.outcome import Outcome, describe
+from firm_queue.schema import blocked, ready, scheduled
+from firm_queue.store import find, register
+from firm_queue.store.claim import CLAIM_COLUMNS, with_details
+from firm_queue.store.record import place
+
+BATCH = 1000
+
+_NEXT_DUE = Statement(
+    sa.select(scheduled.c.due_at - now()).order_by(scheduled.c.due_at).limit(constant(1))
+)
+# Strictly before now, because SQLite's clock is cut to milliseconds.
+_DUE = Take(
+    scheduled, "firm_queue_scheduled_by_time", scheduled.c.due_at < now(), [scheduled.c.due_at]
+)
+_DISPATCH = Move(_DUE, ready, {"since": now()})
+
+_TOO_LONG = sa.and_(
+    blocked.c.waits_for == param("name", blocked.c.waits_for),
+    blocked.c.since < now() - param("patience"),
+)
+_ANY_TOO_LONG = Statement(sa.select(blocked.c.job_id).where(_TOO_LONG).limit(constant(1)))
+_GIVE_UP = Move(
+    Take(blocked, "firm_queue_blocked_by_age", _TOO_LONG, [blocked.c.since]),
+    None,
+    returning=[blocked.c[name] for name in CLAIM_COLUMNS],
+)
+
+
+def seconds_to_next(tx: Transaction) -> float | None:
+    """Below zero if a job is due, and None if none is scheduled."""
+    left = tx.value(_NEXT_DUE)
+    return None if left is None else int(left) / 1_000_000
+
+
+def dispatch(tx: Transaction) -> int:
+    return len(tx.move(_DISPATCH, {"limit": BATCH}))
+
+
+def forsaken_names(tx: Transaction, patience: float) -> list[str]:
+    """The names that no worker knows, and that some job has waited on for over `patience`."""
+    params = {"patience": microseconds(patience)}
+    names = {n for n in find.blocked_names(tx) if tx.rows(_ANY_TOO_LONG, {**params, "name": n})}
+    return sorted(names - register.known_job_names(tx)) if names else []
+
+
+def fail_unknown(tx: Transaction, name: str, patience: float) -> list[Outcome]:
+    rows = tx.move(_GIVE_UP, {"name": name, "patience": microseconds(patience), "limit": BATCH})
+    error = UnknownJob(
+        f"No worker that knows {name!r} came within {patience:g} s. "
+        "Check the name, and that the workers import the job's module; then retry the job."
+    )
+    report = describe(error)
+    outcomes = [Outcome(claim, "failed", report=report) for claim in with_details(tx, rows)]
+    place(tx, outcomes)
+    return outcomes

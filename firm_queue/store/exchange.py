@@ -1,0 +1,49 @@
+"""A worker's one transaction: it beats, records many outcomes and claims many jobs."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from firm_core.transactions import Transaction
+from firm_queue.model.outcome import Claim, Outcome
+from firm_queue.store import find, register
+from firm_queue.store.claim import Want, claim
+from firm_queue.store.record import record
+
+
+@dataclass(frozen=True)
+class Reply:
+    recorded: list[Outcome]
+    #: One list for each want.
+    claims: list[list[Claim]]
+    paused: Collection[str]
+    #: A monotonic time from before the heartbeat.
+    alive_at: float
+
+
+@dataclass
+class Exchange:
+    """Can be run again after any error, until it is known to have committed."""
+
+    worker_id: str
+    number: int
+    outcomes: Sequence[Outcome]
+    wants: Sequence[Want]
+    known: Mapping[str, int]
+    dead_after: float
+    stopping: bool
+    _last_try: Reply | None = None
+
+    def run(self, tx: Transaction) -> Reply | None:
+        """Returns None if the worker has been presumed dead, and so owns nothing."""
+        alive_at = time.monotonic()
+        if not register.advance(tx, self.worker_id, self.dead_after, self.number, self.stopping):
+            if self._last_try and register.beat(tx, self.worker_id, self.dead_after):
+                # The last try did commit, and only the reply was lost.
+                return replace(self._last_try, alive_at=alive_at)
+            return None
+        recorded = record(tx, self.worker_id, self.outcomes)
+        survey = find.survey(tx)
+        claims = claim(tx, survey, self.worker_id, self.wants, self.known)
+        self._last_try = Reply(recorded, claims, survey.paused, alive_at)
+        return self._last_try

@@ -1,0 +1,167 @@
+"""Find where a pool's next jobs are, without locking anything or reading past a backlog."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Expression, Take
+from firm_core.sql import constant, one_of, param
+from firm_core.statements import Params, Statement
+from firm_core.transactions import Transaction
+from firm_queue.model.job import LOOP, THREAD, UNSORTED
+from firm_queue.model.selection import ANY_QUEUE, Pattern, Pool
+from firm_queue.schema import blocked, pauses, ready
+from firm_queue.store.pause import paused_queues
+
+
+class Source(NamedTuple):
+    take: Take
+    params: Params
+
+
+class _Head(NamedTuple):
+    """The first job of a queue."""
+
+    priority: int
+    due_at: int
+    queue: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    #: Those that have a ready job, in any queue.
+    lanes: Collection[int]
+    paused: Collection[str]
+    any_blocked: bool
+
+
+def _in_order(table: sa.Table) -> list[Expression]:
+    return [table.c.priority, table.c.due_at, table.c.job_id]
+
+
+def _first(
+    columns: list[Expression], where: Expression, order: list[Expression]
+) -> sa.Select[object]:
+    return sa.select(*columns).where(where).order_by(*order).limit(constant(1))
+
+
+def _head(table: sa.Table, where: Expression) -> Statement:
+    columns: list[Expression] = [table.c.priority, table.c.due_at, table.c.queue]
+    return Statement(_first(columns, where, [table.c.queue, *_in_order(table)]))
+
+
+_LANES = (THREAD, LOOP, UNSORTED)
+_LANE = ready.c.lane == param("lane", ready.c.lane)
+_QUEUE = param("queue", ready.c.queue)
+_NAME = param("name", blocked.c.waits_for)
+_PRIORITY = param("priority", ready.c.priority)
+
+_SURVEY = Statement(
+    sa.select(
+        *(
+            query.scalar_subquery()
+            for query in [
+                _first([pauses.c.queue], sa.true(), [pauses.c.queue]),
+                _first([blocked.c.waits_for], sa.true(), [blocked.c.waits_for]),
+                *(
+                    _first([ready.c.lane], ready.c.lane == constant(lane), _in_order(ready))
+                    for lane in _LANES
+                ),
+            ]
+        )
+    )
+)
+_HEAD_FROM = _head(ready, _LANE & (ready.c.queue >= _QUEUE))
+_HEAD_AFTER = _head(ready, _LANE & (ready.c.queue > _QUEUE))
+_BLOCKED_HEAD_AFTER = _head(blocked, (blocked.c.waits_for == _NAME) & (blocked.c.queue > _QUEUE))
+_BLOCKED_NAME_AFTER = Statement(
+    _first([blocked.c.waits_for], blocked.c.waits_for > _NAME, [blocked.c.waits_for])
+)
+
+_ANY_QUEUE = Take(ready, "firm_queue_ready_in_order", _LANE, _in_order(ready))
+_ONE_QUEUE = Take(
+    ready, "firm_queue_ready_by_queue", _LANE & (ready.c.queue == _QUEUE), _in_order(ready)
+)
+# Several queues, but not all. Starting at their oldest job and keeping to its priority means that
+# a paused or unserved backlog is never read from end to end.
+_SOME_QUEUES = Take(
+    ready,
+    "firm_queue_ready_in_order",
+    sa.and_(
+        _LANE,
+        ready.c.priority == _PRIORITY,
+        ready.c.due_at >= param("due_at"),
+        one_of(ready.c.queue, "queues"),
+    ),
+    _in_order(ready),
+)
+_BLOCKED = Take(
+    blocked,
+    "firm_queue_blocked_by_queue",
+    (blocked.c.waits_for == _NAME) & (blocked.c.queue == _QUEUE),
+    _in_order(blocked),
+)
+
+
+def survey(tx: Transaction) -> Survey:
+    """One statement, unless a queue is paused. It is all that an idle poll costs."""
+    ((pause, blocked_name, *lanes),) = tx.rows(_SURVEY)
+    paused = paused_queues(tx) if pause is not None else ()
+    return Survey([lane for lane in lanes if lane is not None], paused, blocked_name is not None)
+
+
+def ready_sources(
+    tx: Transaction, pool: Pool, lane: int, paused: Collection[str]
+) -> Iterator[Source]:
+    """Where to take from, best first. Each is found after the one before has been used."""
+    for pattern in pool.included:
+        if pattern == ANY_QUEUE and not pool.excluded and not paused:
+            yield Source(_ANY_QUEUE, {"lane": lane})
+            return
+        tried = None
+        while heads := [
+            head
+            for head in _heads(tx, pattern, lane)
+            if head.queue not in paused and pool.serves(head.queue)
+        ]:
+            best = min(heads)
+            if len(heads) == 1:
+                yield Source(_ONE_QUEUE, {"lane": lane, "queue": best.queue})
+                break
+            if best.priority == tried:  # what is left of it is locked by other workers
+                break
+            tried = best.priority
+            queues = [head.queue for head in heads]
+            yield Source(_SOME_QUEUES, {"lane": lane, "queues": queues, **best._asdict()})
+
+
+def blocked_names(tx: Transaction) -> Iterator[str]:
+    name = ""
+    while name := tx.value(_BLOCKED_NAME_AFTER, {"name": name}):
+        yield name
+
+
+def blocked_sources(
+    tx: Transaction, pool: Pool, lane: int, paused: Collection[str], known: Mapping[str, int]
+) -> Iterator[Source]:
+    """Jobs that have been waiting for a worker with one of the `known` names."""
+    for name in blocked_names(tx):
+        queue = ""
+        while known.get(name) == lane and (
+            rows := tx.rows(_BLOCKED_HEAD_AFTER, {"name": name, "queue": queue})
+        ):
+            queue = _Head(*rows[0]).queue
+            if queue not in paused and pool.serves(queue):
+                yield Source(_BLOCKED, {"name": name, "queue": queue})
+
+
+def _heads(tx: Transaction, pattern: Pattern, lane: int) -> Iterator[_Head]:
+    """Hop through the index from queue to queue: one short read each, whatever their length."""
+    rows = tx.rows(_HEAD_FROM, {"lane": lane, "queue": pattern.text})
+    while rows and pattern.matches((head := _Head(*rows[0])).queue):
+        yield head
+        rows = (
+            tx.rows(_HEAD_AFTER, {"lane": lane, "queue": head.queue}) if pattern.is_prefix else []
+        )

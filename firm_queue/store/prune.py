@@ -1,0 +1,50 @@
+"""Delete jobs that ended longer ago than the retention."""
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Keyed, Move, Take
+from firm_core.quantities import microseconds
+from firm_core.sql import constant, now, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+from firm_queue.model.job import State
+from firm_queue.schema import EXECUTIONS, failures, jobs, labels
+
+BATCH = 1000
+
+_ENDED: tuple[State, ...] = ("finished", "discarded", "cancelled")
+_CUTOFF = now() - param("retention")
+
+
+def _expired(state: State) -> Take:
+    table = EXECUTIONS[state]
+    return Take(table, f"firm_queue_{state}_by_age", table.c.since <= _CUTOFF, [table.c.since])
+
+
+_EXPIRED = [_expired(state) for state in _ENDED]
+_ANY_EXPIRED = Statement(
+    sa.select(
+        *(
+            sa.select(take.table.c.since)
+            .where(take.where)
+            .order_by(*take.order_by)
+            .limit(constant(1))
+            .scalar_subquery()
+            for take in _EXPIRED
+        )
+    )
+)
+_DELETE_EXPIRED = [Move(take, None) for take in _EXPIRED]
+_DELETE_THE_REST = [Move(Keyed(table), None) for table in (jobs, labels, failures)]
+
+
+def any_expired(tx: Transaction, retention: float) -> bool:
+    return any(tx.rows(_ANY_EXPIRED, {"retention": microseconds(retention)})[0])
+
+
+def prune(tx: Transaction, retention: float) -> int:
+    params = {"retention": microseconds(retention), "limit": BATCH}
+    ids = [job_id for move in _DELETE_EXPIRED for (job_id,) in tx.move(move, params)]
+    for move in _DELETE_THE_REST:
+        tx.move(move, {"keys": ids})
+    return len(ids)

@@ -1,0 +1,74 @@
+"""Write what became of claimed jobs. Only the owner of a claim can."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from firm_core import keys
+from firm_core.primitives import Keyed, Move
+from firm_core.quantities import microseconds
+from firm_core.sql import constant, now, param
+from firm_core.statements import Row
+from firm_core.transactions import Transaction
+from firm_queue.model.job import State
+from firm_queue.model.outcome import Outcome
+from firm_queue.schema import EXECUTIONS, claimed, failures, finished
+
+_OWNED = Keyed(claimed, claimed.c.process_id == param("worker_id", claimed.c.process_id))
+_FINISH = Move(
+    _OWNED,
+    finished,
+    {"attempts": claimed.c.attempts + constant(1), "crashes": constant(0), "since": now()},
+)
+_LET_GO = Move(_OWNED, None)
+
+
+def record(tx: Transaction, worker_id: str, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Returns the outcomes that were written: those whose claim was still the worker's."""
+    done = [outcome for outcome in outcomes if outcome.state == "finished"]
+    others = [outcome for outcome in outcomes if outcome.state != "finished"]
+    done, others = _move(tx, _FINISH, worker_id, done), _move(tx, _LET_GO, worker_id, others)
+    place(tx, others)
+    return done + others
+
+
+def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
+    """Put jobs that have left their execution table where their outcomes say."""
+    if not outcomes:
+        return
+    moment = tx.now()
+    executions: dict[State, list[Row]] = defaultdict(list)
+    failure_rows: list[Row] = []
+    for outcome in outcomes:
+        claim, report = outcome.claim, outcome.report
+        due = claim.due_at if outcome.delay is None else moment + microseconds(outcome.delay)
+        # A run that came to an end spends an attempt if it failed, and clears any suspicion.
+        attempts = claim.attempts + bool(report and outcome.ended)
+        crashes = 0 if outcome.ended else claim.crashes
+        row: Row = (
+            claim.id,
+            claim.queue,
+            claim.priority,
+            claim.lane,
+            due,
+            attempts,
+            crashes,
+            moment,
+        )
+        executions[outcome.state].append((*row, claim.name) if outcome.state == "blocked" else row)
+        if report:
+            text = (report.error, report.message, report.traceback)
+            failure_rows.append((claim.id, keys.new_key(), moment, claim.attempts + 1, *text))
+    for state, rows in executions.items():
+        tx.insert_many(EXECUTIONS[state], rows)
+    tx.insert_many(failures, failure_rows)
+
+
+def _move(tx: Transaction, move: Move, worker_id: str, outcomes: list[Outcome]) -> list[Outcome]:
+    if not outcomes:
+        return outcomes
+    ids = [outcome.claim.id for outcome in outcomes]
+    rows = tx.move(move, {"keys": ids, "worker_id": worker_id})
+    if len(rows) == len(outcomes):
+        return outcomes
+    moved = {job_id for (job_id,) in rows}
+    return [outcome for outcome in outcomes if outcome.claim.id in moved]

@@ -1,0 +1,74 @@
+"""Take back the claims of a worker that has gone."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Keyed, Move
+from firm_core.quantities import microseconds
+from firm_core.sql import now, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+from firm_queue.errors import WorkerCrashed
+from firm_queue.model.crashes import after_crash
+from firm_queue.model.outcome import Claim, Outcome, describe, released
+from firm_queue.schema import claimed, processes
+from firm_queue.store.claim import CLAIM_COLUMNS, with_details
+from firm_queue.store.record import place
+from firm_queue.store.register import deregister
+
+_HELD = claimed.c.process_id == param("worker_id", claimed.c.process_id)
+_HELD_IDS = Statement(sa.select(claimed.c.job_id).where(_HELD))
+_LET_GO = Move(Keyed(claimed, _HELD), None, returning=[claimed.c[name] for name in CLAIM_COLUMNS])
+
+_EXPIRING = sa.select(processes.c.id, processes.c.hostname, processes.c.pid).where(
+    processes.c.expires_at < now() + param("within")
+)
+_LOOK = Statement(_EXPIRING)
+_LOCK = Statement(_EXPIRING.with_for_update(skip_locked=True))
+
+
+@dataclass(frozen=True)
+class Recovery:
+    worker_id: str
+    #: How the worker went, in words that follow its name.
+    cause: str
+    was_registered: bool
+    outcomes: list[Outcome]
+
+
+def any_expiring(tx: Transaction, within: float) -> bool:
+    return bool(tx.rows(_LOOK, {"within": microseconds(within)}))
+
+
+def recover_expired(tx: Transaction, crash_limit: int, *, really: bool) -> list[Recovery]:
+    """Without `really`, it only proves that a heartbeat could have been written just now."""
+    expired = tx.rows(_LOCK, {"within": 0})
+    return [
+        recover(tx, worker_id, f"(pid {pid} on {hostname}) stopped sending heartbeats", crash_limit)
+        for worker_id, hostname, pid in (expired if really else [])
+    ]
+
+
+def recover(tx: Transaction, worker_id: str, cause: str, crash_limit: int | None) -> Recovery:
+    """With no `crash_limit` it was a shutdown, and the jobs go back without a mark."""
+    was_registered = deregister(tx, worker_id)
+    ids = [job_id for (job_id,) in tx.rows(_HELD_IDS, {"worker_id": worker_id})]
+    rows = tx.move(_LET_GO, {"keys": ids, "worker_id": worker_id}) if ids else []
+    outcomes = [
+        released(claim) if crash_limit is None else _crashed(claim, len(rows), cause, crash_limit)
+        for claim in with_details(tx, rows)
+    ]
+    place(tx, outcomes)
+    return Recovery(worker_id, cause, was_registered, outcomes)
+
+
+def _crashed(claim: Claim, held: int, cause: str, limit: int) -> Outcome:
+    claim.crashes, fails = after_crash(claim.crashes, was_alone=held == 1, limit=limit)
+    if not fails:
+        return released(claim)
+    error = WorkerCrashed(
+        f"The job crashed its worker {claim.crashes} times. "
+        f"The last time it ran alone, and the worker {cause}."
+    )
+    return Outcome(claim, "failed", report=describe(error))

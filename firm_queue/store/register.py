@@ -1,0 +1,88 @@
+"""The rows by which workers are known to be alive.
+
+A worker's row is also its fence. Every transaction of the worker locks it first, and recovery
+deletes it, so a worker that has been presumed dead can neither record nor claim anything.
+"""
+
+import json
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from firm_core.primitives import Keyed, Move
+from firm_core.quantities import from_moment, microseconds
+from firm_core.sql import now, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+from firm_queue.model.job import WorkerInfo
+from firm_queue.schema import processes
+
+_THIS = processes.c.id == param("worker_id", processes.c.id)
+_NUMBER = param("number")
+_RENEW = sa.update(processes).values(heartbeat_at=now(), expires_at=now() + param("lease"))
+
+_BEAT = Statement(_RENEW.where(_THIS))
+_ADVANCE = Statement(
+    _RENEW.where(_THIS, processes.c.exchange < _NUMBER).values(
+        exchange=_NUMBER, stopping=param("is_stopping", processes.c.stopping)
+    )
+)
+_REMOVE = Move(Keyed(processes), None)
+_LIST = Statement(
+    sa.select(
+        *processes.c["id", "hostname", "pid", "queues", "stopping", "started_at", "heartbeat_at"]
+    ).order_by(processes.c.id)
+)
+_JOB_NAMES = Statement(sa.select(processes.c.job_names))
+
+
+def register(
+    tx: Transaction,
+    worker_id: str,
+    *,
+    hostname: str,
+    pid: int,
+    queues: str,
+    job_names: Collection[str],
+    dead_after: float,
+) -> None:
+    if beat(tx, worker_id, dead_after):  # the reply to an earlier try was lost
+        return
+    moment = tx.now()
+    times = (moment, moment, moment + microseconds(dead_after))
+    names = json.dumps(sorted(job_names))
+    tx.insert_many(processes, [(worker_id, hostname, pid, *times, 0, 0, queues, names)])
+
+
+def beat(tx: Transaction, worker_id: str, dead_after: float) -> bool:
+    """Whether the worker is still registered."""
+    return bool(tx.run(_BEAT, {"worker_id": worker_id, "lease": microseconds(dead_after)}))
+
+
+def advance(
+    tx: Transaction, worker_id: str, dead_after: float, number: int, stopping: bool
+) -> bool:
+    """Beat, and note that exchange `number` has happened. False if it had, or the row is gone."""
+    lease = microseconds(dead_after)
+    params = {
+        "worker_id": worker_id,
+        "lease": lease,
+        "number": number,
+        "is_stopping": int(stopping),
+    }
+    return bool(tx.run(_ADVANCE, params))
+
+
+def deregister(tx: Transaction, worker_id: str) -> bool:
+    return bool(tx.move(_REMOVE, {"keys": [worker_id]}))
+
+
+def workers(tx: Transaction) -> list[WorkerInfo]:
+    return [
+        WorkerInfo(key, host, pid, queues, bool(stopping), from_moment(start), from_moment(beaten))
+        for key, host, pid, queues, stopping, start, beaten in tx.rows(_LIST)
+    ]
+
+
+def known_job_names(tx: Transaction) -> set[str]:
+    return {name for (names,) in tx.rows(_JOB_NAMES) for name in json.loads(names)}
