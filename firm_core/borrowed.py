@@ -3,7 +3,7 @@
 import functools
 import sys
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -49,15 +49,12 @@ class _Alchemy(Transaction):
         super().__init__(dialect, driver_for(dialect, compiler))
         self._connection = connection
 
-    def _execute(self, sql: str, params: Any) -> Any:
+    def execute(self, sql: str, params: Any) -> Any:
         return self._connection.exec_driver_sql(sql, params)
 
     def script(self, sql: str) -> list[Row]:
         result = self._connection.exec_driver_sql(sql)
         return [tuple(row) for row in result] if result.returns_rows else []
-
-    def many(self, sql: str, rows: Sequence[Row]) -> None:
-        self._connection.exec_driver_sql(sql, list(rows))
 
     def on_commit(self, callback: Callable[[], None]) -> None:
         listening = self._connection.__dict__.setdefault("_firm_on_commit", set())

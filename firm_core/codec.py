@@ -8,7 +8,7 @@ the types are a closed list, so stored text never names code.
 import base64
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -23,6 +23,8 @@ MAX_DEPTH = 100
 
 _TAG = "$t"
 _LARGEST_INT = 10**4000  # Python refuses to read an integer of over 4,300 digits
+_SIMPLE = frozenset([int, str, bool, type(None)])
+_SHORT = 4000  # too short to hold an integer that is too large
 _to_json = msgspec.json.Encoder().encode
 _from_json = msgspec.json.Decoder().decode
 
@@ -143,6 +145,19 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
     if len(text) > limit:
         raise _too_big(limit)
     return text
+
+
+def encode_call(args: Sequence[object], kwargs: dict[str, object], *, limit: int) -> str:
+    """`encode` for `[args, kwargs]`. Most calls hold only ids and names, and need no walk."""
+    if _SIMPLE.issuperset(map(type, [*args, *kwargs.values()] if kwargs else args)):
+        try:
+            text = _to_json((args, kwargs)).decode()
+        except ValueError:
+            pass  # the walk finds the place, and says why
+        else:
+            if len(text) < min(_SHORT, limit) and text.isascii() and _TAG not in kwargs:
+                return text
+    return encode([list(args), kwargs], limit=limit, wrapping=2)
 
 
 def decode(text: str) -> Any:

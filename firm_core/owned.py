@@ -23,7 +23,7 @@ class Mode(enum.Enum):
     #: No transaction: each statement sees the latest commits.
     READ = enum.auto()
     WRITE = enum.auto()
-    #: A write that is a single `Transaction.insert`, which may need no BEGIN and COMMIT.
+    #: A write that is a single `Transaction.insert`, which brings its own BEGIN and COMMIT.
     INSERT = enum.auto()
 
 
@@ -98,8 +98,8 @@ class OwnedTransactions:
     def _transact(
         self, cursor: Cursor, work: Callable[[Cursor], T], mode: Mode, progress: _Progress
     ) -> T:
-        if mode is Mode.READ or (mode is Mode.INSERT and self._dialect.fuses_inserts):
-            progress.committing = mode is Mode.INSERT
+        if mode is not Mode.WRITE:
+            progress.committing = cursor.inserts_alone = mode is Mode.INSERT
             return work(cursor)
         self._dialect.begin(cursor)
         progress.result = result = work(cursor)

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
+
+from firm_core.statements import Statement
 
 Expression = sa.ColumnElement[Any]
 
@@ -33,6 +36,14 @@ class Keyed:
 
     table: sa.Table
     where: Expression = field(default_factory=sa.true)
+
+
+@dataclass(frozen=True, eq=False)
+class Fetch:
+    """Read the key, then `columns`, of many rows by their keys, without locking them."""
+
+    table: sa.Table
+    columns: Sequence[Expression]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +79,10 @@ class Inserts:
     """Insert one row into each of several tables, from one set of parameters."""
 
     statements: Sequence[sa.Insert]
+
+    @cached_property
+    def separately(self) -> list[Statement]:
+        return [Statement(statement) for statement in self.statements]
 
 
 @dataclass(frozen=True, eq=False)

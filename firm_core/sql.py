@@ -1,5 +1,6 @@
 """Column types and expressions that mean the same on every database."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -53,6 +54,24 @@ def one_of(column: Expression, parameter: str) -> Expression:
     """`column IN :parameter`, for a set of strings of any size, in a statement compiled once."""
     members = sa.bindparam(parameter, type_=Members())
     return _Portable("one_of", sa.types.NullType(), column=column, members=members)
+
+
+def onward_from(columns: Sequence[Expression]) -> Expression:
+    """Rows at or after the parameters named as `columns`, as a place to start in their index."""
+    return _Onward(columns)
+
+
+class _Onward(sa.ColumnElement[Any]):
+    inherit_cache = False
+
+    def __init__(self, columns: Sequence[Expression]) -> None:
+        self.columns = columns
+
+
+@compiles(_Onward)
+def _render_onward(element: _Onward, compiler: SQLCompiler, **options: Any) -> str:
+    start = [param(column.name, column) for column in element.columns]
+    return compiler.process(dialect_named(compiler.dialect.name).onward(element.columns, start))
 
 
 def param(name: str, like: Expression | None = None) -> Expression:

@@ -1,15 +1,20 @@
 """Statements that are built once with SQLAlchemy Core and compiled once for each driver."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 Params = Mapping[str, Any]
 Row = tuple[Any, ...]
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 class Members(sa.types.UserDefinedType[Any]):

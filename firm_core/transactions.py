@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect
-from firm_core.primitives import InsertIfAbsent, Inserts, Move, Take
-from firm_core.statements import Driver, Params, Row, Statement
+from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Take
+from firm_core.statements import Driver, Params, Row, Statement, as_json
 
 _NONE: Params = MappingProxyType({})
 
@@ -25,19 +25,16 @@ class Transaction(ABC):
         self.driver = driver
 
     @abstractmethod
-    def _execute(self, sql: str, params: Any) -> Any:
-        """Return an object with `fetchall` and `rowcount`."""
+    def execute(self, sql: str, params: Any) -> Any:
+        """Run SQL in the driver's style. Returns an object with `fetchall` and `rowcount`."""
 
     @abstractmethod
     def script(self, sql: str) -> list[Row]:
         """Run SQL text of ours that has no parameters, and return its rows, if it has any."""
 
-    @abstractmethod
-    def many(self, sql: str, rows: Sequence[Row]) -> None: ...
-
     def rows(self, statement: Statement, params: Params = _NONE) -> list[Row]:
         compiled = statement.compiled(self.driver)
-        return list(self._execute(compiled.sql, compiled.bind(params)).fetchall())
+        return list(self.execute(compiled.sql, compiled.bind(params)).fetchall())
 
     def value(self, statement: Statement, params: Params = _NONE) -> Any:
         """The first column of the first row, or None."""
@@ -47,7 +44,7 @@ class Transaction(ABC):
     def run(self, statement: Statement, params: Params = _NONE) -> int:
         """Run a statement that has no result, and return how many rows it matched."""
         compiled = statement.compiled(self.driver)
-        count: int = self._execute(compiled.sql, compiled.bind(params)).rowcount
+        count: int = self.execute(compiled.sql, compiled.bind(params)).rowcount
         return count
 
     def now(self) -> int:
@@ -66,10 +63,17 @@ class Transaction(ABC):
             self.dialect.insert_many(self, table, rows)
 
     def take(self, take: Take, params: Params) -> list[str]:
-        return self.dialect.take(self, take, params)
+        return [key for (key,) in self.dialect.take(self, take, params)]
 
-    def move(self, move: Move, params: Params) -> list[Row]:
-        return self.dialect.move(self, move, params)
+    def fetch(self, fetch: Fetch, keys: Sequence[str]) -> Sequence[Row]:
+        return self.dialect.fetch(self, fetch, {"keys": as_json(keys)})
+
+    def move(self, move: Move, params: Params) -> Sequence[Row]:
+        return self.dialect.move(self, move, _with_keys_as_json(params))
+
+    def transfer(self, move: Move, params: Params) -> int:
+        """A quicker `move` that only counts, for `Keyed` rows that nobody else can touch."""
+        return self.dialect.transfer(self, move, _with_keys_as_json(params))
 
 
 class Cursor(Transaction):
@@ -81,8 +85,17 @@ class Cursor(Transaction):
         self.cursor = cursor
         #: What the dialect has learnt about this connection.
         self.notes: dict[str, Any] = {}
+        #: Set while the one `insert` that is to come is a whole transaction by itself.
+        self.inserts_alone = False
 
-    def _execute(self, sql: str, params: Any) -> Any:
+    def insert(self, inserts: Inserts, params: Params) -> None:
+        if self.inserts_alone:
+            self.inserts_alone = False
+            self.dialect.insert_alone(self, inserts, params)
+        else:
+            super().insert(inserts, params)
+
+    def execute(self, sql: str, params: Any) -> Any:
         self.cursor.execute(sql, params)
         return self.cursor
 
@@ -90,5 +103,6 @@ class Cursor(Transaction):
         self.cursor.execute(sql)
         return list(self.cursor.fetchall()) if self.cursor.description else []
 
-    def many(self, sql: str, rows: Sequence[Row]) -> None:
-        self.cursor.executemany(sql, rows)
+
+def _with_keys_as_json(params: Params) -> Params:
+    return {**params, "keys": as_json(params["keys"])} if "keys" in params else params

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from firm_core.errors import UnsupportedServer
 from firm_core.primitives import (
     Expression,
+    Fetch,
     InsertIfAbsent,
     Inserts,
     Keyed,
@@ -24,12 +25,13 @@ from firm_core.primitives import (
     column_names,
     key_of,
 )
-from firm_core.statements import Driver, Members, Params, Row, Statement, Template
+from firm_core.statements import Driver, Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
 
-KEYS = sa.bindparam("keys", type_=Members())
+KEYS = sa.bindparam("keys", type_=sa.Text())
+ROWS = sa.bindparam("rows", type_=sa.Text())
 LIMIT = sa.bindparam("limit", type_=sa.Integer())
 
 
@@ -54,8 +56,6 @@ class Dialect(ABC):
     listens: ClassVar[bool] = False
     #: A file that this process opens, not a server: it has one writer at a time.
     embedded: ClassVar[bool] = False
-    #: `Inserts` is one statement, so it is atomic without a transaction round it.
-    fuses_inserts: ClassVar[bool] = False
     #: Added to the error when the database stays locked.
     contention_advice: ClassVar[str] = "Look for a long transaction that holds a lock."
 
@@ -66,6 +66,9 @@ class Dialect(ABC):
     for_update: ClassVar[str] = " FOR UPDATE"
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
+    # Many rows come back as JSON, which is read in one call, where a driver would take one a field.
+    packed_row: ClassVar[str] = "json_array({columns}) AS packed"
+    packed_rows: ClassVar[str] = "{select}"
 
     @functools.cached_property
     def clock(self) -> Statement:
@@ -114,34 +117,42 @@ class Dialect(ABC):
 
     def pack(self, members: Collection[str]) -> object:
         """The value of a `Members` parameter."""
-        return msgspec.json.encode(members).decode()
+        return as_json(members)
 
     def insert(self, tx: Transaction, inserts: Inserts, params: Params) -> None:
-        for statement in _separately(inserts):
+        for statement in inserts.separately:
             tx.run(statement, params)
+
+    def insert_alone(self, cursor: Cursor, inserts: Inserts, params: Params) -> None:
+        """`insert` as a whole transaction of ours, in as few round trips as there can be."""
+        self.begin(cursor)
+        self.insert(cursor, inserts, params)
+        cursor.script("COMMIT")
 
     def insert_if_absent(self, tx: Transaction, insert: InsertIfAbsent, params: Params) -> None:
         tx.run(_if_absent(self, insert), params)
 
-    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        marker = "?" if tx.driver.compiler.paramstyle == "qmark" else "%s"
-        names = column_names(table)
-        markers = ", ".join([marker] * len(names))
-        tx.many(f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({markers})", rows)
+    @abstractmethod
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None: ...
 
-    def move(self, tx: Transaction, move: Move, params: Params) -> list[Row]:
-        lock, *writes = _steps(self, move)
-        rows = tx.rows(lock, params)
+    def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
+        rows = self._unpacked(tx, _locking(self, move.rows, *move.result), params)
         if rows:
-            locked = {**params, "keys": [row[0] for row in rows]}
-            for statement in writes:
+            locked = {**params, "keys": as_json([row[0] for row in rows])}
+            for statement in _writes(self, move, False):
                 tx.run(statement, locked)
         return rows
 
-    def take(self, tx: Transaction, take: Take, params: Params) -> list[str]:
-        return [key for (key,) in tx.rows(_keys_of(self, take), params)]
+    def transfer(self, tx: Transaction, move: Move, params: Params) -> int:
+        return [tx.run(statement, params) for statement in _writes(self, move, True)][-1]
 
-    def locking(self, rows: Take | Keyed, columns: Sequence[Expression]) -> Template:
+    def take(self, tx: Transaction, take: Take, params: Params) -> Sequence[Row]:
+        return self._unpacked(tx, _locking(self, take, key_of(take.table)), params)
+
+    def fetch(self, tx: Transaction, fetch: Fetch, params: Params) -> Sequence[Row]:
+        return self._unpacked(tx, _fetching(self, fetch), params)
+
+    def locking(self, rows: Take | Keyed, columns: object) -> Template:
         """The SELECT that locks `rows`."""
         if isinstance(rows, Take):
             sql = self.select_first
@@ -151,10 +162,18 @@ class Dialect(ABC):
             parts = {"keyed": self.keyed(rows.table)}
         return Template(sql, table=rows.table, columns=columns, where=rows.where, **parts)
 
+    def onward(self, columns: Sequence[Expression], start: Sequence[Expression]) -> Expression:
+        return sa.tuple_(*columns) >= sa.tuple_(*start)
+
     def keyed(self, table: sa.Table) -> Template:
         """`table WHERE its key is in :keys`, in a form that touches no other row."""
         condition = Template(self.one_of, column=key_of(table), members=KEYS)
         return Template("{table} WHERE {condition}", table=table, condition=condition)
+
+    def _unpacked(self, tx: Transaction, statement: Statement, params: Params) -> Sequence[Row]:
+        pieces = [piece for (piece,) in tx.rows(statement, params) if piece]
+        rows: list[Row] = msgspec.json.decode(f"[{','.join(pieces)}]")
+        return rows
 
 
 def driver_for(dialect: Dialect, compiler: sa.Dialect) -> Driver:
@@ -176,11 +195,6 @@ def require_version(product: str, found: str, oldest: tuple[int, ...]) -> None:
 
 
 @functools.cache
-def _separately(inserts: Inserts) -> list[Statement]:
-    return [Statement(statement) for statement in inserts.statements]
-
-
-@functools.cache
 def _if_absent(dialect: Dialect, insert: InsertIfAbsent) -> Statement:
     sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + dialect.if_absent
     names, values = zip(*insert.values.items(), strict=True)
@@ -189,23 +203,35 @@ def _if_absent(dialect: Dialect, insert: InsertIfAbsent) -> Statement:
 
 
 @functools.cache
-def _keys_of(dialect: Dialect, take: Take) -> Statement:
-    return Statement(dialect.locking(take, [key_of(take.table)]))
+def _locking(dialect: Dialect, rows: Take | Keyed, *columns: Expression) -> Statement:
+    select = dialect.locking(rows, Template(dialect.packed_row, columns=columns))
+    return Statement(Template(dialect.packed_rows, select=select))
 
 
 @functools.cache
-def _steps(dialect: Dialect, move: Move) -> list[Statement]:
+def _fetching(dialect: Dialect, fetch: Fetch) -> Statement:
+    select = Template(
+        "SELECT {columns} FROM {keyed}",
+        columns=Template(dialect.packed_row, columns=[key_of(fetch.table), *fetch.columns]),
+        keyed=dialect.keyed(fetch.table),
+    )
+    return Statement(Template(dialect.packed_rows, select=select))
+
+
+@functools.cache
+def _writes(dialect: Dialect, move: Move, checked: bool) -> list[Statement]:
+    """Copy and delete the rows in `:keys`; if `checked`, only those that match the condition."""
     keyed = dialect.keyed(move.source)
-    steps = [dialect.locking(move.rows, move.result)]
-    if move.target is not None:
-        steps.append(
-            Template(
-                "INSERT INTO {target} ({names}) SELECT {values} FROM {keyed}",
-                target=move.target,
-                names=column_names(move.target),
-                values=move.copied(move.target),
-                keyed=keyed,
-            )
-        )
-    steps.append(Template(dialect.delete_keyed, table=move.source, keyed=keyed))
-    return [Statement(step) for step in steps]
+    if checked:
+        keyed = Template("{keyed} AND {where}", keyed=keyed, where=move.rows.where)
+    delete = Statement(Template(dialect.delete_keyed, table=move.source, keyed=keyed))
+    if move.target is None:
+        return [delete]
+    copy = Template(
+        "INSERT INTO {target} ({names}) SELECT {values} FROM {keyed}",
+        target=move.target,
+        names=column_names(move.target),
+        values=move.copied(move.target),
+        keyed=keyed,
+    )
+    return [Statement(copy), delete]

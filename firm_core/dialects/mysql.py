@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from firm_core.dialects.base import KEYS, Dialect, Trouble, require_version
+from firm_core.dialects.base import KEYS, ROWS, Dialect, Trouble, require_version
 from firm_core.errors import DatabaseUnavailable
-from firm_core.primitives import key_of
-from firm_core.statements import Template
+from firm_core.primitives import Expression, Inserts, column_names, key_of
+from firm_core.statements import Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
@@ -57,6 +58,7 @@ class MySQL(Dialect):
             f"SET SESSION {silence} = {math.ceil(stall_timeout)}, "
             "innodb_lock_wait_timeout = 5, lock_wait_timeout = 5"
         )
+        cursor.notes["takes_scripts"] = _takes_scripts(cursor)
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN")
@@ -98,17 +100,76 @@ class MySQL(Dialect):
         # Both drivers write a tuple as `(a, b)`. Nothing matches the control character.
         return tuple(members) or ("\x01",)
 
+    def insert_alone(self, cursor: Cursor, inserts: Inserts, params: Params) -> None:
+        if not cursor.notes["takes_scripts"]:
+            super().insert_alone(cursor, inserts, params)
+            return
+        compiled = [statement.compiled(cursor.driver) for statement in inserts.separately]
+        statements = [cursor.cursor.mogrify(one.sql, one.bind(params)) for one in compiled]
+        _run_together(cursor, "; ".join(["BEGIN", *statements, "COMMIT"]))
+
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        tx.run(_from_json(table), {"rows": as_json(rows)})
+
+    def onward(self, columns: Sequence[Expression], start: Sequence[Expression]) -> Expression:
+        # A comparison of rows is only a filter here. Spelled out, it is a range of the index.
+        condition = columns[-1] >= start[-1]
+        for column, value in zip(columns[-2::-1], start[-2::-1], strict=True):
+            condition = (column > value) | ((column == value) & condition)
+        return Template("({condition})", condition=condition)
+
     def keyed(self, table: sa.Table) -> Template:
         # With `key IN (...)` InnoDB scans a small table whole, and waits on other workers' rows.
         key = key_of(table)
         return Template(
-            "JSON_TABLE(JSON_ARRAY{keys}, '$[*]' COLUMNS (wanted_key VARCHAR(255) "
+            "JSON_TABLE({keys}, '$[*]' COLUMNS (wanted_key VARCHAR(255) "
             "CHARACTER SET ascii COLLATE ascii_bin PATH '$')) AS wanted "
             "STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) WHERE {key} = wanted.wanted_key",
             keys=KEYS,
             table=table,
             key=key,
         )
+
+
+def _run_together(cursor: Cursor, sql: str) -> None:
+    cursor.cursor.execute(sql)
+    while cursor.cursor.nextset():  # an error in a later statement is raised here
+        pass
+
+
+def _takes_scripts(cursor: Cursor) -> bool:
+    """Whether the connection was opened to take several statements in one round trip."""
+    try:
+        _run_together(cursor, "DO 0; DO 0")
+    except cursor.connection.ProgrammingError:
+        return False
+    return True
+
+
+@functools.cache
+def _from_json(table: sa.Table) -> Statement:
+    """One parameter for all the rows: PyMySQL spends more on escaping each than InnoDB on it."""
+    names = column_names(table)
+    fields = [
+        f"field_{index} {_field_type(column)} PATH '$[{index}]'"
+        for index, column in enumerate(table.columns)
+    ]
+    insert = Template(
+        "INSERT INTO {table} ({names}) "
+        "SELECT * FROM JSON_TABLE({rows}, '$[*]' COLUMNS ({fields})) AS given",
+        table=table,
+        names=names,
+        rows=ROWS,
+        fields=fields,
+    )
+    return Statement(insert)
+
+
+def _field_type(column: sa.Column[Any]) -> str:
+    if isinstance(column.type, sa.Integer):
+        return "BIGINT"
+    length = getattr(column.type, "length", None)
+    return f"{f'VARCHAR({length})' if length else 'LONGTEXT'} CHARACTER SET utf8mb4"
 
 
 def _code(error: Exception) -> int:

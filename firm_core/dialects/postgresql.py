@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import msgspec
 import sqlalchemy as sa
 
-from firm_core.dialects.base import Dialect, Trouble, require_version
-from firm_core.primitives import Inserts, Keyed, Move, column_names, key_of
-from firm_core.statements import Params, Row, Statement, Template
+from firm_core.dialects.base import ROWS, Dialect, Trouble, require_version
+from firm_core.primitives import Inserts, Keyed, Move, column_names
+from firm_core.statements import Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
@@ -46,13 +46,13 @@ class PostgreSQL(Dialect):
     drivers = ("psycopg", "psycopg2")
     now = "CAST(date_part('epoch', statement_timestamp()) * 1000000 AS bigint)"
     one_of = "{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({members} AS text)::json)))"
-    fuses_inserts = True
     notifies = True
     listens = True
     select_first = (
         "SELECT {columns} FROM {table} "
         "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
     )
+    packed_row = "{columns}"  # libpq reads a whole result in C
 
     def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
         connection = cursor.connection
@@ -128,6 +128,9 @@ class PostgreSQL(Dialect):
     def insert(self, tx: Transaction, inserts: Inserts, params: Params) -> None:
         tx.run(_fused(inserts), params)
 
+    def insert_alone(self, cursor: Cursor, inserts: Inserts, params: Params) -> None:
+        self.insert(cursor, inserts, params)  # one statement is atomic by itself
+
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
         copy = getattr(tx.cursor, "copy", None)
         if copy is not None and len(rows) >= _COPY_FROM_ROWS:
@@ -136,10 +139,16 @@ class PostgreSQL(Dialect):
                     stream.write_row(row)
         else:
             statement, record = _from_json(table)
-            tx.run(statement, {"rows": msgspec.json.encode([record(*r) for r in rows]).decode()})
+            tx.run(statement, {"rows": as_json([record(*row) for row in rows])})
 
-    def move(self, tx: Transaction, move: Move, params: Params) -> list[Row]:
-        return tx.rows(_moving(self, move), params)
+    def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
+        return tx.rows(_moving(self, move, False), params)
+
+    def transfer(self, tx: Transaction, move: Move, params: Params) -> int:
+        return int(tx.value(_moving(self, move, True), params))
+
+    def _unpacked(self, tx: Transaction, statement: Statement, params: Params) -> Sequence[Row]:
+        return tx.rows(statement, params)
 
 
 @functools.cache
@@ -155,27 +164,27 @@ def _from_json(table: sa.Table) -> tuple[Statement, Callable[..., object]]:
         "INSERT INTO {table} "
         "SELECT * FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)",
         table=table,
-        rows=sa.bindparam("rows"),
+        rows=ROWS,
     )
     return Statement(insert), msgspec.defstruct("Record", column_names(table))
 
 
 @functools.cache
-def _moving(dialect: PostgreSQL, move: Move) -> Statement:
+def _moving(dialect: PostgreSQL, move: Move, counting: bool) -> Statement:
     if isinstance(move.rows, Keyed):
         rows = Template(
             "{keyed} AND {where}", keyed=dialect.keyed(move.source), where=move.rows.where
         )
     else:
         # ARRAY() runs the locking query once. As a plain subquery it can run again and pass LIMIT.
+        # A ctid saves finding each row a second time.
+        locking = dialect.locking(move.rows, "ctid")
         rows = Template(
-            "{table} WHERE {key} = ANY(ARRAY({locking}))",
-            table=move.source,
-            key=key_of(move.source),
-            locking=dialect.locking(move.rows, [key_of(move.source)]),
+            "{table} WHERE ctid = ANY(ARRAY({locking}))", table=move.source, locking=locking
         )
     sql = "WITH moved AS (DELETE FROM {rows} RETURNING *)"
-    parts: dict[str, object] = {"rows": rows, "source": move.source, "result": move.result}
+    result = "count(*)" if counting else move.result
+    parts: dict[str, object] = {"rows": rows, "source": move.source, "result": result}
     if move.target is not None:
         sql += ", copied AS (INSERT INTO {target} ({names}) SELECT {values} FROM moved AS {source})"
         names, values = column_names(move.target), move.copied(move.target)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Trouble, require_version
 from firm_core.errors import ConfigurationError
+from firm_core.primitives import column_names
+from firm_core.statements import Row
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
 
 _WATCH_INTERVAL = 0.01
+_ROWS_AT_ONCE = 250
 
 
 class SQLite(Dialect):
@@ -35,6 +39,9 @@ class SQLite(Dialect):
         "WHERE {where} ORDER BY {order} LIMIT {limit}"
     )
     for_update = ""
+    # The driver gives up the GIL for each field of each row. Beside a job that computes, getting
+    # it back takes 5 ms each time, with the write lock held. So rows go in and out all at once.
+    packed_rows = "SELECT group_concat(packed) FROM ({select})"
 
     def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
         require_version("SQLite", sqlite3.sqlite_version, (3, 35))
@@ -88,6 +95,15 @@ class SQLite(Dialect):
             raise
         finally:
             tx.script("RELEASE firm_migration")
+
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        names = column_names(table)
+        markers = f"({', '.join('?' * len(names))})"
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            values = ", ".join([markers] * len(some))
+            sql = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {values}"
+            tx.execute(sql, tuple(chain.from_iterable(some)))
 
     def listen(self, cursor: Cursor, topic: str) -> tuple[bool, float]:
         version = cursor.script("PRAGMA data_version")

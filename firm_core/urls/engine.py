@@ -13,6 +13,8 @@ from firm_core.urls.sqlite import check_file
 
 _EXTRAS = {"psycopg": ("PostgreSQL", "postgres"), "pymysql": ("MySQL or MariaDB", "mysql")}
 _PACKAGES = {"psycopg2": "psycopg2-binary", "mysqldb": "mysqlclient"}
+# SQLAlchemy's own flag, and the one that mysqlclient sets by default: a transaction in one trip.
+_FOUND_ROWS, _MULTI_STATEMENTS = 1 << 1, 1 << 16
 
 
 def open_engine(location: Location) -> Engine:
@@ -26,6 +28,8 @@ def open_engine(location: Location) -> Engine:
         _import_driver(driver, location.source)
     if backend == "mysql":
         arguments = tls_arguments(location)
+    if driver == "pymysql":
+        arguments["client_flag"] = _FOUND_ROWS | _MULTI_STATEMENTS
     if driver == "pymysql" and url.password:
         # PyMySQL would encode it as Latin-1, and fail with the password in the exception.
         arguments["password"] = str(url.password).encode(errors="surrogateescape")

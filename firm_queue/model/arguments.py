@@ -27,11 +27,14 @@ class Arguments:
         self._fitting: set[object] = set()
 
     def encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        self._check_fit(args, kwargs)
+        # Binding costs more than all the rest, and depends only on the count and the keywords.
+        call = (len(args), *kwargs) if kwargs else len(args)
+        if call not in self._fitting:
+            self._check_fit(call, args, kwargs)
         if self._shapes:
             args, kwargs = self._convert(args, kwargs, self._lower)
         try:
-            return codec.encode([list(args), kwargs], limit=SIZE_LIMIT, wrapping=2)
+            return codec.encode_call(args, kwargs, limit=SIZE_LIMIT)
         except codec.Refusal as refusal:
             if len(refusal.path) < 2:
                 raise refusal.at(f"{self._job_name}: the arguments", skip=2) from None
@@ -48,11 +51,7 @@ class Arguments:
         # Not when the job is defined: an annotation may name a class further down its module.
         return shapes_of(self._function)
 
-    def _check_fit(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        # Binding costs more than all the rest, and depends only on the count and the keywords.
-        call = (len(args), *kwargs) if kwargs else len(args)
-        if call in self._fitting:
-            return
+    def _check_fit(self, call: object, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         try:
             self._signature.bind(*args, **kwargs)
         except TypeError as error:

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import sqlalchemy as sa
 
-from firm_core.primitives import Move, Take
+from firm_core.primitives import Fetch, Move, Take
 from firm_core.sql import constant, now, one_of, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
@@ -24,15 +24,8 @@ _INLINE_SIZE = 12_000
 
 CLAIM_COLUMNS = ("queue", "priority", "lane", "due_at", "attempts", "crashes")
 
-_DETAILS = Statement(
-    sa.select(
-        jobs.c.id,
-        jobs.c.name,
-        jobs.c.labels,
-        jobs.c.meta,
-        sa.case((jobs.c.size <= constant(_INLINE_SIZE), jobs.c.arguments)),
-    ).where(one_of(jobs.c.id, "ids"))
-)
+_SMALL_ARGUMENTS = sa.case((jobs.c.size <= constant(_INLINE_SIZE), jobs.c.arguments))
+_DETAILS = Fetch(jobs, [jobs.c.name, jobs.c.labels, jobs.c.meta, _SMALL_ARGUMENTS])
 _ARGUMENTS = Statement(sa.select(jobs.c.arguments).where(jobs.c.id == param("id", jobs.c.id)))
 _NAME = sa.select(jobs.c.name).where(jobs.c.id == ready.c.job_id).scalar_subquery()
 _SORT = Statement(
@@ -53,7 +46,8 @@ def has_work(tx: Transaction, wants: Iterable[Want], known: Mapping[str, int]) -
     """Whether a claim might find something. It only reads."""
     survey = find.survey(tx)
     return any(
-        any(_sources(tx, survey, want, known)) or any(_unsorted(tx, survey, want.pool))
+        any(_sources(tx, survey, want, known))
+        or any(find.ready_sources(tx, survey, want.pool, UNSORTED))
         for want in wants
     )
 
@@ -64,7 +58,11 @@ def claim(
     """For each want, up to that many jobs, in the order in which they should start."""
     if UNSORTED in survey.lanes:
         for pool in {want.pool for want in wants}:
-            _sort(tx, _unsorted(tx, survey, pool), [name for name in known if known[name] == LOOP])
+            _sort(
+                tx,
+                find.ready_sources(tx, survey, pool, UNSORTED),
+                [name for name in known if known[name] == LOOP],
+            )
         survey = find.survey(tx)
     return [
         with_details(tx, _take(tx, _sources(tx, survey, want, known), worker_id, want.count))
@@ -76,7 +74,7 @@ def with_details(tx: Transaction, rows: Sequence[Row]) -> list[Claim]:
     """Claims for rows that hold a job's id and its `CLAIM_COLUMNS`."""
     if not rows:
         return []
-    details = {row[0]: row[1:] for row in tx.rows(_DETAILS, {"ids": [row[0] for row in rows]})}
+    details = {row[0]: row[1:] for row in tx.fetch(_DETAILS, [row[0] for row in rows])}
     # A job whose record was deleted by hand has no name. It blocks, and in time fails, visibly.
     missing = ("(deleted)", None, None, "[[],{}]")
     return [Claim(*row, *details.get(row[0], missing)) for row in rows]
@@ -90,15 +88,8 @@ def load_arguments(tx: Transaction, job_id: str) -> str:
 def _sources(
     tx: Transaction, survey: Survey, want: Want, known: Mapping[str, int]
 ) -> Iterator[Source]:
-    if survey.any_blocked:
-        yield from find.blocked_sources(tx, want.pool, want.lane, survey.paused, known)
-    if want.lane in survey.lanes:
-        yield from find.ready_sources(tx, want.pool, want.lane, survey.paused)
-
-
-def _unsorted(tx: Transaction, survey: Survey, pool: Pool) -> Iterator[Source]:
-    if UNSORTED in survey.lanes:
-        yield from find.ready_sources(tx, pool, UNSORTED, survey.paused)
+    yield from find.blocked_sources(tx, survey, want.pool, want.lane, known)
+    yield from find.ready_sources(tx, survey, want.pool, want.lane)
 
 
 def _sort(tx: Transaction, sources: Iterator[Source], async_names: Collection[str]) -> None:

@@ -1,13 +1,13 @@
 """Find where a pool's next jobs are, without locking anything or reading past a backlog."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from firm_core.primitives import Expression, Take
-from firm_core.sql import constant, one_of, param
+from firm_core.sql import constant, one_of, onward_from, param
 from firm_core.statements import Params, Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import LOOP, THREAD, UNSORTED
@@ -22,17 +22,18 @@ class Source(NamedTuple):
 
 
 class _Head(NamedTuple):
-    """The first job of a queue."""
+    """The first job of a queue, or of a lane."""
 
     priority: int
     due_at: int
-    queue: str
+    job_id: str
+    queue: str = ""
 
 
 @dataclass(frozen=True)
 class Survey:
-    #: Those that have a ready job, in any queue.
-    lanes: Collection[int]
+    #: The first ready job of each lane that has one, in any queue.
+    lanes: Mapping[int, _Head]
     paused: Collection[str]
     any_blocked: bool
 
@@ -42,13 +43,13 @@ def _in_order(table: sa.Table) -> list[Expression]:
 
 
 def _first(
-    columns: list[Expression], where: Expression, order: list[Expression]
+    columns: Sequence[Expression], where: Expression, order: list[Expression]
 ) -> sa.Select[object]:
     return sa.select(*columns).where(where).order_by(*order).limit(constant(1))
 
 
 def _head(table: sa.Table, where: Expression) -> Statement:
-    columns: list[Expression] = [table.c.priority, table.c.due_at, table.c.queue]
+    columns: list[Expression] = [*_in_order(table), table.c.queue]
     return Statement(_first(columns, where, [table.c.queue, *_in_order(table)]))
 
 
@@ -58,19 +59,33 @@ _QUEUE = param("queue", ready.c.queue)
 _NAME = param("name", blocked.c.waits_for)
 _PRIORITY = param("priority", ready.c.priority)
 
+# The survey has a row for each lane that has a job, and for these two, as if they were lanes.
+_ANY_PAUSE, _ANY_BLOCKED = -1, -2
+
+
+def _survey_row(
+    table: sa.Table, lane: int, head: list[Expression], where: Expression, order: list[Expression]
+) -> sa.Select[object]:
+    columns = [column.label(f"c{index}") for index, column in enumerate([constant(lane), *head])]
+    return sa.select(_first(columns, where, order).select_from(table).subquery())
+
+
 _SURVEY = Statement(
-    sa.select(
+    sa.union_all(
         *(
-            query.scalar_subquery()
-            for query in [
-                _first([pauses.c.queue], sa.true(), [pauses.c.queue]),
-                _first([blocked.c.waits_for], sa.true(), [blocked.c.waits_for]),
-                *(
-                    _first([ready.c.lane], ready.c.lane == constant(lane), _in_order(ready))
-                    for lane in _LANES
-                ),
-            ]
-        )
+            _survey_row(
+                ready, lane, _in_order(ready), ready.c.lane == constant(lane), _in_order(ready)
+            )
+            for lane in _LANES
+        ),
+        _survey_row(
+            pauses,
+            _ANY_PAUSE,
+            [constant(0), constant(0), constant("")],
+            sa.true(),
+            [pauses.c.queue],
+        ),
+        _survey_row(blocked, _ANY_BLOCKED, _in_order(blocked), sa.true(), [blocked.c.job_id]),
     )
 )
 _HEAD_FROM = _head(ready, _LANE & (ready.c.queue >= _QUEUE))
@@ -80,19 +95,21 @@ _BLOCKED_NAME_AFTER = Statement(
     _first([blocked.c.waits_for], blocked.c.waits_for > _NAME, [blocked.c.waits_for])
 )
 
-_ANY_QUEUE = Take(ready, "firm_queue_ready_in_order", _LANE, _in_order(ready))
+# Each starts at a head. Before it lie the remains of earlier claims, which are slow to lock past.
+_ONWARD = _LANE & onward_from(_in_order(ready))
+_ANY_QUEUE = Take(ready, "firm_queue_ready_in_order", _ONWARD, _in_order(ready))
 _ONE_QUEUE = Take(
-    ready, "firm_queue_ready_by_queue", _LANE & (ready.c.queue == _QUEUE), _in_order(ready)
+    ready, "firm_queue_ready_by_queue", _ONWARD & (ready.c.queue == _QUEUE), _in_order(ready)
 )
-# Several queues, but not all. Starting at their oldest job and keeping to its priority means that
-# a paused or unserved backlog is never read from end to end.
+# Several queues, but not all. Keeping to the priority of their first job means that a paused or
+# unserved backlog is never read from end to end.
 _SOME_QUEUES = Take(
     ready,
     "firm_queue_ready_in_order",
     sa.and_(
         _LANE,
         ready.c.priority == _PRIORITY,
-        ready.c.due_at >= param("due_at"),
+        onward_from([ready.c.due_at, ready.c.job_id]),
         one_of(ready.c.queue, "queues"),
     ),
     _in_order(ready),
@@ -107,18 +124,18 @@ _BLOCKED = Take(
 
 def survey(tx: Transaction) -> Survey:
     """One statement, unless a queue is paused. It is all that an idle poll costs."""
-    ((pause, blocked_name, *lanes),) = tx.rows(_SURVEY)
-    paused = paused_queues(tx) if pause is not None else ()
-    return Survey([lane for lane in lanes if lane is not None], paused, blocked_name is not None)
+    heads = {lane: _Head(*head) for lane, *head in tx.rows(_SURVEY)}
+    paused = paused_queues(tx) if heads.pop(_ANY_PAUSE, None) else ()
+    any_blocked = heads.pop(_ANY_BLOCKED, None) is not None
+    return Survey(heads, paused, any_blocked)
 
 
-def ready_sources(
-    tx: Transaction, pool: Pool, lane: int, paused: Collection[str]
-) -> Iterator[Source]:
+def ready_sources(tx: Transaction, survey: Survey, pool: Pool, lane: int) -> Iterator[Source]:
     """Where to take from, best first. Each is found after the one before has been used."""
-    for pattern in pool.included:
+    paused = survey.paused
+    for pattern in pool.included if lane in survey.lanes else ():
         if pattern == ANY_QUEUE and not pool.excluded and not paused:
-            yield Source(_ANY_QUEUE, {"lane": lane})
+            yield Source(_ANY_QUEUE, {"lane": lane, **survey.lanes[lane]._asdict()})
             return
         tried = None
         while heads := [
@@ -128,7 +145,7 @@ def ready_sources(
         ]:
             best = min(heads)
             if len(heads) == 1:
-                yield Source(_ONE_QUEUE, {"lane": lane, "queue": best.queue})
+                yield Source(_ONE_QUEUE, {"lane": lane, **best._asdict()})
                 break
             if best.priority == tried:  # what is left of it is locked by other workers
                 break
@@ -144,16 +161,16 @@ def blocked_names(tx: Transaction) -> Iterator[str]:
 
 
 def blocked_sources(
-    tx: Transaction, pool: Pool, lane: int, paused: Collection[str], known: Mapping[str, int]
+    tx: Transaction, survey: Survey, pool: Pool, lane: int, known: Mapping[str, int]
 ) -> Iterator[Source]:
     """Jobs that have been waiting for a worker with one of the `known` names."""
-    for name in blocked_names(tx):
+    for name in blocked_names(tx) if survey.any_blocked else ():
         queue = ""
         while known.get(name) == lane and (
             rows := tx.rows(_BLOCKED_HEAD_AFTER, {"name": name, "queue": queue})
         ):
             queue = _Head(*rows[0]).queue
-            if queue not in paused and pool.serves(queue):
+            if queue not in survey.paused and pool.serves(queue):
                 yield Source(_BLOCKED, {"name": name, "queue": queue})
 
 

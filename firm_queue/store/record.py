@@ -7,7 +7,7 @@ from firm_core import keys
 from firm_core.primitives import Keyed, Move
 from firm_core.quantities import microseconds
 from firm_core.sql import constant, now, param
-from firm_core.statements import Row
+from firm_core.statements import Params, Row
 from firm_core.transactions import Transaction
 from firm_queue.model.job import State
 from firm_queue.model.outcome import Outcome
@@ -23,11 +23,15 @@ _LET_GO = Move(_OWNED, None)
 
 
 def record(tx: Transaction, worker_id: str, outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Returns the outcomes that were written: those whose claim was still the worker's."""
+    """Returns the outcomes that were written. The caller has locked the worker's row."""
     done = [outcome for outcome in outcomes if outcome.state == "finished"]
     others = [outcome for outcome in outcomes if outcome.state != "finished"]
-    done, others = _move(tx, _FINISH, worker_id, done), _move(tx, _LET_GO, worker_id, others)
-    place(tx, others)
+    if done:
+        tx.transfer(_FINISH, _params(worker_id, done))
+    if others:
+        owned = {job_id for (job_id,) in tx.move(_LET_GO, _params(worker_id, others))}
+        others = [outcome for outcome in others if outcome.claim.id in owned]
+        place(tx, others)
     return done + others
 
 
@@ -63,12 +67,5 @@ def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
     tx.insert_many(failures, failure_rows)
 
 
-def _move(tx: Transaction, move: Move, worker_id: str, outcomes: list[Outcome]) -> list[Outcome]:
-    if not outcomes:
-        return outcomes
-    ids = [outcome.claim.id for outcome in outcomes]
-    rows = tx.move(move, {"keys": ids, "worker_id": worker_id})
-    if len(rows) == len(outcomes):
-        return outcomes
-    moved = {job_id for (job_id,) in rows}
-    return [outcome for outcome in outcomes if outcome.claim.id in moved]
+def _params(worker_id: str, outcomes: list[Outcome]) -> Params:
+    return {"worker_id": worker_id, "keys": [outcome.claim.id for outcome in outcomes]}
