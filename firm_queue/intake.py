@@ -18,7 +18,7 @@ from firm_queue.model.job import Job, PreparedJob
 from firm_queue.store import enqueue as store
 
 # A chunk stays well inside MariaDB's 16 MB packet, even when escaping doubles it twice.
-_CHUNK_JOBS = 2000
+_CHUNK_JOBS = 10_000
 _CHUNK_BYTES = 2**20
 
 
@@ -129,11 +129,9 @@ def _chunks(jobs: Iterable[PreparedJob]) -> Iterator[list[PreparedJob]]:
     chunk, size = [], 0
     for job in jobs:
         chunk.append(job)
-        size += (
-            len(job.arguments)
-            + len(job.meta or "")
-            + (sum(map(len, job.labels)) if job.labels else 0)
-        )
+        size += len(job.name) + len(job.arguments)
+        if job.labels or job.meta:
+            size += len(job.meta or "") + sum(map(len, job.labels))
         if len(chunk) == _CHUNK_JOBS or size >= _CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0

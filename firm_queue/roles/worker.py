@@ -17,6 +17,7 @@ from firm_core.transactions import Transaction
 from firm_core.wakeups import COALESCE
 from firm_queue.model.names import LONGEST_NAME
 from firm_queue.model.outcome import Outcome
+from firm_queue.model.pace import MOST_CLAIMED, claim_limit, should_overlap
 from firm_queue.running.announcer import Announcer
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.floor import Floor
@@ -63,6 +64,7 @@ class Worker:
         self._registered = False
         self._said_stopping = False
         self._active_at = 0.0
+        self._claim_limit = MOST_CLAIMED
         self._on_idle = on_idle
 
     def run(self) -> None:
@@ -98,6 +100,7 @@ class Worker:
                 return None
             if self._apply(reply):
                 return 0
+        self._floor.start()
         if not self._floor.held:
             self._on_idle()
         return self._wait()
@@ -129,7 +132,10 @@ class Worker:
         if len(self._known) != len(self._runtime.definitions):
             self._known = self._runtime.lanes()
         backed_up = self._hooks.backlog > _HOOK_BACKLOG
-        wants = self._floor.wants(0 if backed_up else self.lifespan.room(self._floor.held))
+        room = 0 if backed_up else self.lifespan.room(self._floor.held)
+        wants = self._floor.wants(
+            self._claim_limit if room is None else min(room, self._claim_limit)
+        )
         due = self._heartbeat.due_in <= 0 or stopping != self._said_stopping
         if stopping and not self._said_stopping:
             self._said_stopping = True
@@ -142,11 +148,21 @@ class Worker:
             or (wants and self._database.read(lambda tx: has_work(tx, wants, self._known)))
         ):
             number, dead_after = next(self._numbers), self._settings.dead_after
-            return Exchange(self.id, number, outcomes, wants, self._known, dead_after, stopping)
+            return Exchange(
+                self.id,
+                number,
+                outcomes,
+                wants,
+                self._known,
+                dead_after,
+                stopping,
+                self._floor.start,
+            )
         return None
 
     def _apply(self, reply: Reply) -> bool:
-        """Returns whether there may be more to do at once."""
+        """Returns whether to go straight on to the next tick."""
+        took = monotonic() - reply.alive_at
         self._heartbeat.beaten(reply.alive_at)
         safe_until = (
             0 if self.lifespan.is_stopping else reply.alive_at + self._settings.stall_timeout
@@ -155,9 +171,13 @@ class Worker:
             self._floor.pause(reply.paused)
         self._floor.receive(reply.claims, safe_until)
         self._announcer.outcomes(reply.recorded)
-        if any(reply.claims):
+        if self.lifespan.is_stopping:
+            return not self._floor.held
+        claimed = sum(map(len, reply.claims))
+        if claimed:
             self._active_at = monotonic()
-        return self.lifespan.is_stopping and not self._floor.held
+            self._claim_limit = claim_limit(self._claim_limit, took)
+        return should_overlap(claimed, took)
 
     def _wait(self) -> float:
         # After news or work, look again soon: wake-ups are coalesced, and may precede their commit.

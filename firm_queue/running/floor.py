@@ -5,7 +5,6 @@ from time import monotonic, sleep
 
 from firm_queue.model.crashes import runs_alone_at
 from firm_queue.model.outcome import Claim, Outcome, released
-from firm_queue.model.pace import MOST_CLAIMED
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.lanes import Lane, LoopLane, ThreadLane
@@ -46,11 +45,11 @@ class Floor:
         """Whether something will need doing that no job's end will announce."""
         return bool(self._unstarted) or any(lane.has_waiting for lane in self._lanes)
 
-    def wants(self, most: int | None) -> list[Want]:
+    def wants(self, most: int) -> list[Want]:
         """What to claim next, up to `most` jobs a lane. The claims for it go to `receive`."""
         self._wanting, wants = [], []
         for lane in [] if self._suspect else self._lanes:
-            count = min(lane.room, MOST_CLAIMED, MOST_CLAIMED if most is None else most)
+            count = min(lane.room, most)
             if count > 0:
                 self._wanting.append(lane)
                 wants.append(Want(lane.pool, lane.kind, count))
@@ -65,12 +64,17 @@ class Floor:
             if self._suspect:
                 self._unstarted += map(released, some)
             elif some:
-                lane.feed(some)
+                lane.accept(some)
             else:
                 lane.rest()
         if self._suspects_lane:
             self._take_back_buffers()
             self._start_suspect(safe_until)
+
+    def start(self) -> None:
+        """Let what has been received run."""
+        for lane in self._lanes:
+            lane.start()
 
     def collect(self) -> list[Outcome]:
         outcomes, self._unstarted = self._unstarted, []
@@ -127,5 +131,5 @@ class Floor:
         assert self._suspects_lane
         if self.held == 1 or monotonic() > self._suspect_waits_until:
             self._suspect.safe_until = safe_until
-            self._suspects_lane.feed([self._suspect])
+            self._suspects_lane.accept([self._suspect])
             self._suspects_lane = None

@@ -38,6 +38,7 @@ class Lane(ABC):
         self._attempts = attempts
         self._wake = wake
         self._buffer: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
+        self._accepted: list[Claim] = []
         self._outcomes: deque[Outcome] = deque()
         self._ahead = 0
         self._fed_at = 0.0
@@ -51,12 +52,18 @@ class Lane(ABC):
     def has_waiting(self) -> bool:
         return not self._buffer.empty()
 
-    def feed(self, claims: Sequence[Claim]) -> None:
+    def accept(self, claims: Sequence[Claim]) -> None:
         self.held += len(claims)
+        self._accepted += claims
         self._fed_at = monotonic()
-        for claim in claims:
-            self._buffer.put(claim)
-        self._start()
+
+    def start(self) -> None:
+        """Let the accepted claims run."""
+        if self._accepted:
+            for claim in self._accepted:
+                self._buffer.put(claim)
+            self._accepted = []
+            self._occupy_slots()
 
     def rest(self) -> None:
         """The queue is empty, and the last jobs' pace says nothing about the next ones'."""
@@ -75,15 +82,14 @@ class Lane(ABC):
 
     def take_back(self, only: Callable[[Claim], bool] = lambda claim: True) -> list[Outcome]:
         """Release claims that have not started."""
-        taken: list[Claim] = []
-        kept: list[Claim] = []
+        waiting = []
         with suppress(queue.Empty):
             while claim := self._buffer.get_nowait():
-                (taken if only(claim) else kept).append(claim)
-        self.held -= len(taken) + len(kept)
-        if kept:
-            self.feed(kept)
-        return [released(claim) for claim in taken]
+                waiting.append(claim)
+        waiting += self._accepted
+        self._accepted = [claim for claim in waiting if not only(claim)]
+        self.held -= len(waiting) - len(self._accepted)
+        return [released(claim) for claim in waiting if only(claim)]
 
     def close(self) -> None:
         """Stop what is still running. Only a job that manages to finish is heard from again."""
@@ -100,7 +106,7 @@ class Lane(ABC):
             self._wake()
 
     @abstractmethod
-    def _start(self) -> None:
+    def _occupy_slots(self) -> None:
         """Put free slots to work on the buffer."""
 
     @abstractmethod
@@ -117,7 +123,7 @@ class ThreadLane(Lane):
         self._threads = 0
         self._busy: set[int] = set()
 
-    def _start(self) -> None:
+    def _occupy_slots(self) -> None:
         while self._threads < min(self.slots, self.held):
             self._threads += 1
             threading.Thread(
@@ -153,7 +159,7 @@ class LoopLane(Lane):
         self._loop = loop
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
-    def _start(self) -> None:
+    def _occupy_slots(self) -> None:
         self._loop.get().call_soon_threadsafe(self._fill)
 
     def _fill(self) -> None:

@@ -1,7 +1,7 @@
 """A worker's one transaction: it beats, records many outcomes and claims many jobs."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from firm_core.transactions import Transaction
@@ -32,6 +32,8 @@ class Exchange:
     known: Mapping[str, int]
     dead_after: float
     stopping: bool
+    #: Called as the long statements begin, for work that can go on while the database does its own.
+    meanwhile: Callable[[], None]
     _last_try: Reply | None = None
 
     def run(self, tx: Transaction) -> Reply | None:
@@ -42,6 +44,7 @@ class Exchange:
                 # The last try did commit, and only the reply was lost.
                 return replace(self._last_try, alive_at=alive_at)
             return None
+        self.meanwhile()
         recorded = record(tx, self.worker_id, self.outcomes)
         survey = find.survey(tx)
         claims = claim(tx, survey, self.worker_id, self.wants, self.known)
