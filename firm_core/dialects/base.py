@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 KEYS = sa.bindparam("keys", type_=sa.Text())
 ROWS = sa.bindparam("rows", type_=sa.Text())
 LIMIT = sa.bindparam("limit", type_=sa.Integer())
+
+_ROWS_AT_ONCE = 250
 
 
 class Trouble(enum.Enum):
@@ -132,8 +135,15 @@ class Dialect(ABC):
     def insert_if_absent(self, tx: Transaction, insert: InsertIfAbsent, params: Params) -> None:
         tx.run(_if_absent(self, insert), params)
 
-    @abstractmethod
-    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None: ...
+    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        names = column_names(table)
+        marker = "?" if tx.driver.compiler.paramstyle == "qmark" else "%s"
+        markers = f"({', '.join([marker] * len(names))})"
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            values = ", ".join([markers] * len(some))
+            sql = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {values}"
+            tx.execute(sql, tuple(chain.from_iterable(some)))
 
     def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
         rows = self._unpacked(tx, _locking(self, move.rows, *move.result), params)

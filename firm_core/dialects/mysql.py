@@ -27,6 +27,8 @@ _TROUBLES = {
     1146: Trouble.NO_TABLE,
 }
 _ALREADY_THERE = (1050, 1060, 1061)
+_LONG_ROW = 300
+_LONGEST_JSON = 4 * 2**20  # escaped, it still fits MariaDB's 16 MB packet
 
 
 class MySQL(Dialect):
@@ -109,7 +111,12 @@ class MySQL(Dialect):
         _run_together(cursor, "; ".join(["BEGIN", *statements, "COMMIT"]))
 
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        tx.run(_from_json(table), {"rows": as_json(rows)})
+        # PyMySQL is slow for each value, and JSON_TABLE for each byte.
+        text = as_json(rows)
+        if len(text) < _LONG_ROW * len(rows) and len(text) < _LONGEST_JSON:
+            tx.run(_from_json(table), {"rows": text})
+        else:
+            super().insert_many(tx, table, rows)
 
     def onward(self, columns: Sequence[Expression], start: Sequence[Expression]) -> Expression:
         # A comparison of rows is only a filter here. Spelled out, it is a range of the index.
@@ -148,7 +155,6 @@ def _takes_scripts(cursor: Cursor) -> bool:
 
 @functools.cache
 def _from_json(table: sa.Table) -> Statement:
-    """One parameter for all the rows: PyMySQL spends more on escaping each than InnoDB on it."""
     names = column_names(table)
     fields = [
         f"field_{index} {_field_type(column)} PATH '$[{index}]'"

@@ -38,7 +38,7 @@ _SETTINGS = {
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _LISTEN_SLICE = 0.25
-_COPY_FROM_ROWS = 50
+_COPY_FROM_ROWS = 4  # it takes two round trips
 
 
 class PostgreSQL(Dialect):

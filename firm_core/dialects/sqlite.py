@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Trouble, require_version
 from firm_core.errors import ConfigurationError
-from firm_core.primitives import column_names
-from firm_core.statements import Row
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
 
 _WATCH_INTERVAL = 0.01
-_ROWS_AT_ONCE = 250
 
 
 class SQLite(Dialect):
@@ -95,15 +91,6 @@ class SQLite(Dialect):
             raise
         finally:
             tx.script("RELEASE firm_migration")
-
-    def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        names = column_names(table)
-        markers = f"({', '.join('?' * len(names))})"
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            values = ", ".join([markers] * len(some))
-            sql = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {values}"
-            tx.execute(sql, tuple(chain.from_iterable(some)))
 
     def listen(self, cursor: Cursor, topic: str) -> tuple[bool, float]:
         version = cursor.script("PRAGMA data_version")

@@ -61,6 +61,9 @@ def upgrade(op: Operations) -> None:
         sa.Column("arguments", TEXT, nullable=False),
         mysql_engine="InnoDB",
     )
+    if op.get_context().dialect.name == "postgresql":
+        # The default compression takes several times as long as the rest of a large enqueue.
+        op.execute("ALTER TABLE firm_queue_jobs ALTER COLUMN arguments SET STORAGE EXTERNAL")
     executions("scheduled", {"by_time": ["due_at"]})
     executions("ready", {"in_order": ["lane", *IN_ORDER], "by_queue": ["lane", "queue", *IN_ORDER]})
     executions(
