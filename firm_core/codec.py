@@ -92,6 +92,7 @@ class _Lowering:
         if kind is str:
             return value if value.isascii() else _checked_text(value)
         if kind is int:
+            self.room -= value.bit_length() // 4  # fewer than its digits
             if abs(value) < _LARGEST_INT:
                 return value
             raise Refusal("it has over 4,000 digits")
@@ -107,7 +108,9 @@ class _Lowering:
             if kind is float:
                 return value
         if kind in _TAGGED:
-            return {_TAG: kind.__name__, "v": _TAGGED[kind][0](value)}
+            lowered = _TAGGED[kind][0](value)
+            self.room -= len(lowered) if kind is Decimal else 0
+            return {_TAG: kind.__name__, "v": lowered}
         raise Refusal(_advice(kind))
 
     def _list(self, items: list[Any], depth: int) -> list[Any]:
@@ -149,7 +152,10 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
 
 def encode_call(args: Sequence[object], kwargs: dict[str, object], *, limit: int) -> str:
     """`encode` for `[args, kwargs]`. Most calls hold only ids and names, and need no walk."""
-    if _SIMPLE.issuperset(map(type, [*args, *kwargs.values()] if kwargs else args)):
+    for value in [*args, *kwargs.values()] if kwargs else args:
+        if type(value) not in _SIMPLE or value.__sizeof__() > _SHORT:
+            break
+    else:
         try:
             text = _to_json((args, kwargs)).decode()
         except ValueError:

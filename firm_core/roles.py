@@ -21,6 +21,8 @@ class RoleLoop:
     def __init__(
         self, name: str, tick: Tick, events: Events, *, at_end: Callable[[], None] | None = None
     ) -> None:
+        #: What the last tick raised, if it did.
+        self.error: Exception | None = None
         self._name = name
         self._tick = tick
         self._events = events
@@ -65,9 +67,11 @@ class RoleLoop:
         try:
             wait = self._tick()
         except Exception as error:
+            self.error = error
             self._report(error)
             return _PAUSE_AFTER_ERROR
-        if self._reported:
+        if self.error:
+            self.error = None
             self._reported = None
             self._events.log.info("The %s works again", self._name)
         return wait

@@ -49,7 +49,10 @@ class Intake:
         return bulk
 
     async def amany(self, jobs: Iterable[PreparedJob], conn: Conn) -> Sequence[Job]:
-        with self._around(_checked(jobs)) as outgoing:
+        jobs = _checked(jobs)
+        if self._middleware.on_enqueue:  # it needs them all, and they must not be read on the loop
+            jobs = await self._database.offload(list, jobs)
+        with self._around(jobs) as outgoing:
             bulk = await self._database.offload(_Bulk, outgoing)
             if bulk:
                 await self._database.awrite(bulk.write, conn=conn, wake=True)

@@ -40,6 +40,8 @@ class MySQL(Dialect):
         "SELECT {columns} FROM {table} FORCE INDEX ({index}) "
         "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
     )
+    # MySQL refuses to lock a JSON_TABLE. MariaDB has no OF, and skips this comment.
+    for_update = " FOR UPDATE /*!80001 OF {table} */"
     delete_keyed = "DELETE {table} FROM {keyed}"
     # Not INSERT IGNORE, which also ignores a value that is too long.
     if_absent = "ON DUPLICATE KEY UPDATE {key} = {key}"

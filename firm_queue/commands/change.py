@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from firm_core.console import output
+from firm_core.text import counted
 from firm_queue.commands.app import with_filters, with_queue
 from firm_queue.errors import JobNotFound
 
@@ -35,7 +36,7 @@ def _command(verb: str, done: str, summary: str) -> click.Command:
         if as_json:
             output.as_json({done: count, "unchanged": missed})
         else:
-            click.echo(f"{done.capitalize()} {output.counted(count, 'job')}.")
+            click.echo(f"{done.capitalize()} {counted(count, 'job')}.")
         if missed:
             raise click.ClickException("\n".join(_why_not(source, one, done) for one in missed))
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from firm_core.console import apps, flags, logs, output
+from firm_core.console import apps, flags, logs
 from firm_core.signals import StopSignals
+from firm_core.text import counted
 from firm_queue.commands.app import load_for_work, open_queue, with_queue
 from firm_queue.settings import Settings
 
@@ -50,7 +51,7 @@ def drain(app: str, database_url: str | None) -> None:
     logs.configure()
     running = queue.running()
     if signals.deliver_to(lambda now: running.ask_to_stop(0 if now else None)):
-        click.echo(f"Ran {output.counted(running.drain(), 'job')}.")
+        click.echo(f"Ran {counted(running.drain(), 'job')}.")
     queue.close()
 
 

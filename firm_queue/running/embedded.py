@@ -16,7 +16,7 @@ from firm_queue.roles.worker import Worker
 from firm_queue.running.current import current_claim
 from firm_queue.runtime import Runtime
 from firm_queue.store import dispatch, read
-from firm_queue.store.claim import Want, has_work
+from firm_queue.store.claim import Request, Want, has_work
 
 T = TypeVar("T")
 
@@ -69,7 +69,9 @@ class Running:
         self.start(loop)
         try:
             while not self._stopping:
-                self._idle.wait()
+                # The worker would try for ever, but here someone is waiting for an answer.
+                if not self._idle.wait(0.25) and (error := self._worker.role.error):
+                    raise error
                 self._idle.clear()
                 if self._runtime.database.read(self._is_drained):
                     break
@@ -145,6 +147,6 @@ class Running:
         return not (
             any_claimed()
             or (dispatch.seconds_to_next(tx) or 0) < 0
-            or has_work(tx, wants, self._runtime.lanes())
+            or has_work(tx, Request(wants, self._runtime.lanes()))
             or any_claimed()
         )

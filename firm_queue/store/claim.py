@@ -1,7 +1,7 @@
 """Move waiting jobs into a worker's hands."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -42,32 +42,41 @@ class Want:
     count: int
 
 
-def has_work(tx: Transaction, wants: Iterable[Want], known: Mapping[str, int]) -> bool:
+@dataclass(frozen=True)
+class Request:
+    wants: Sequence[Want]
+    #: The lane of each job name that the worker knows.
+    known: Mapping[str, int]
+    #: A limit on all the wants together.
+    most: int | None = None
+
+
+def has_work(tx: Transaction, request: Request) -> bool:
     """Whether a claim might find something. It only reads."""
     survey = find.survey(tx)
     return any(
-        any(_sources(tx, survey, want, known))
+        any(_sources(tx, survey, want, request.known))
         or any(find.ready_sources(tx, survey, want.pool, UNSORTED))
-        for want in wants
+        for want in request.wants
     )
 
 
-def claim(
-    tx: Transaction, survey: Survey, worker_id: str, wants: Sequence[Want], known: Mapping[str, int]
-) -> list[list[Claim]]:
+def claim(tx: Transaction, survey: Survey, worker_id: str, request: Request) -> list[list[Claim]]:
     """For each want, up to that many jobs, in the order in which they should start."""
     if UNSORTED in survey.lanes:
-        for pool in {want.pool for want in wants}:
-            _sort(
-                tx,
-                find.ready_sources(tx, survey, pool, UNSORTED),
-                [name for name in known if known[name] == LOOP],
-            )
+        async_names = [name for name, lane in request.known.items() if lane == LOOP]
+        for pool in {want.pool for want in request.wants}:
+            _sort(tx, find.ready_sources(tx, survey, pool, UNSORTED), async_names)
         survey = find.survey(tx)
-    return [
-        with_details(tx, _take(tx, _sources(tx, survey, want, known), worker_id, want.count))
-        for want in wants
-    ]
+    claims = []
+    room = sum(want.count for want in request.wants) if request.most is None else request.most
+    for want in request.wants:
+        rows = _take(
+            tx, _sources(tx, survey, want, request.known), worker_id, min(want.count, room)
+        )
+        claims.append(with_details(tx, rows))
+        room -= len(rows)
+    return claims
 
 
 def with_details(tx: Transaction, rows: Sequence[Row]) -> list[Claim]:

@@ -1,13 +1,13 @@
 """A worker's one transaction: it beats, records many outcomes and claims many jobs."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Claim, Outcome
 from firm_queue.store import find, register
-from firm_queue.store.claim import Want, claim
+from firm_queue.store.claim import Request, claim
 from firm_queue.store.record import record
 
 
@@ -26,14 +26,13 @@ class Exchange:
     """Can be run again after any error, until it is known to have committed."""
 
     worker_id: str
-    number: int
-    outcomes: Sequence[Outcome]
-    wants: Sequence[Want]
-    known: Mapping[str, int]
     dead_after: float
-    stopping: bool
     #: Called as the long statements begin, for work that can go on while the database does its own.
     meanwhile: Callable[[], None]
+    number: int
+    outcomes: Sequence[Outcome]
+    request: Request
+    stopping: bool
     _last_try: Reply | None = None
 
     def run(self, tx: Transaction) -> Reply | None:
@@ -47,6 +46,6 @@ class Exchange:
         self.meanwhile()
         recorded = record(tx, self.worker_id, self.outcomes)
         survey = find.survey(tx)
-        claims = claim(tx, survey, self.worker_id, self.wants, self.known)
+        claims = claim(tx, survey, self.worker_id, self.request)
         self._last_try = Reply(recorded, claims, survey.paused, alive_at)
         return self._last_try

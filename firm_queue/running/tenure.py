@@ -1,0 +1,79 @@
+"""A worker's standing in the database, from its registration to its leaving."""
+
+import itertools
+import os
+import socket
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from firm_core.transactions import Transaction
+from firm_queue.model.names import LONGEST_NAME
+from firm_queue.model.outcome import Outcome
+from firm_queue.running.heartbeat import Heartbeat
+from firm_queue.runtime import Runtime
+from firm_queue.store import register
+from firm_queue.store.claim import Request
+from firm_queue.store.exchange import Exchange, Reply
+from firm_queue.store.record import record
+from firm_queue.store.recover import recover
+
+
+class Tenure:
+    def __init__(self, runtime: Runtime, worker_id: str, meanwhile: Callable[[], None]) -> None:
+        self.heartbeat = Heartbeat(runtime, worker_id)
+        #: The exchange that is not known to have committed. After an error it must be run again.
+        self.pending: Exchange | None = None
+        self._runtime = runtime
+        self._id = worker_id
+        self._dead_after = runtime.settings.dead_after
+        self._exchange = partial(Exchange, worker_id, self._dead_after, meanwhile)
+        self._numbers = itertools.count(1)
+        self._registered = False
+        self._shown_stopping = False
+
+    def begin(self) -> None:
+        if not self._registered:
+            self._runtime.database.write(self._register)
+            self._registered = True
+
+    def has_news(self, *, stopping: bool) -> bool:
+        """Whether the worker's row is due a write, even with nothing to record or claim."""
+        return self.heartbeat.due_in <= 0 or stopping != self._shown_stopping
+
+    def propose(self, outcomes: Sequence[Outcome], request: Request, *, stopping: bool) -> None:
+        self.pending = self._exchange(next(self._numbers), outcomes, request, stopping)
+        self._shown_stopping = stopping
+
+    def settle(self) -> Reply | None:
+        """Run the pending exchange. Returns None if the worker has been presumed dead."""
+        assert self.pending
+        reply = self._runtime.database.write(self.pending.run)
+        self.pending = None
+        if reply:
+            self.heartbeat.beaten(reply.alive_at)
+        return reply
+
+    def leave(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], int]:
+        """Returns the last outcomes that were recorded, and the number of jobs that went back."""
+        if not self._registered:
+            return [], 0
+        return self._runtime.database.write(partial(self._leave, outcomes=outcomes), wake=True)
+
+    def _register(self, tx: Transaction) -> None:
+        register.register(
+            tx,
+            self._id,
+            hostname=socket.gethostname()[:LONGEST_NAME],
+            pid=os.getpid(),
+            queues=";".join(pool.text for pool in self._runtime.settings.queues),
+            job_names=self._runtime.lanes(),
+            dead_after=self._dead_after,
+        )
+
+    def _leave(self, tx: Transaction, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], int]:
+        recorded: list[Outcome] = []
+        if self.pending and (reply := self.pending.run(tx)):
+            recorded += reply.recorded
+        if register.beat(tx, self._id, self._dead_after):
+            recorded += record(tx, self._id, [outcome for outcome in outcomes if outcome.ended])
+        return recorded, len(recover(tx, self._id, "stopped", None).outcomes)
