@@ -55,6 +55,22 @@ def test_a_commit_whose_reply_is_lost_has_happened(url, proxy):
     commit(relay.url, "INSERT INTO notes VALUES (2)")
 
 
+@pytest.mark.only("postgresql")
+@pytest.mark.parametrize("earlier_runs", [0, 2])
+def test_a_prepared_statement_whose_reply_is_lost_has_run(url, proxy, earlier_runs):
+    commit(url, CREATE)
+    relay = proxy(url)
+    options = {"isolation_level": "AUTOCOMMIT", "connect_args": {"prepare_threshold": 0}}
+    insert = text("INSERT INTO notes VALUES (:id)")
+    with create_engine(relay.url, poolclass=NullPool, **options).connect() as conn:
+        for number in range(earlier_runs):
+            conn.execute(insert, {"id": number})
+        relay.lose_reply_to(b"INSERT")
+        with pytest.raises(DBAPIError):
+            conn.execute(insert, {"id": 9})
+    assert 9 in notes(url)
+
+
 def test_a_commit_that_is_cut_off_has_not_happened(url, proxy):
     commit(url, CREATE)
     relay = proxy(url)
@@ -103,6 +119,17 @@ def test_a_read_only_server_refuses_writes_on_old_and_new_connections(own_server
         own_server.set_read_only(False)
         old.execute(text(INSERT))
         old.commit()
+    assert notes(url) == [1]
+
+
+def test_a_failover_refuses_writes_on_old_connections_only(own_server):
+    url = own_server.create_database()
+    commit(url, CREATE)
+    with connect(url) as old:
+        own_server.fail_over()
+        with pytest.raises(DBAPIError, match=r"read.only"):
+            old.execute(text(INSERT))
+    commit(url, INSERT)
     assert notes(url) == [1]
 
 

@@ -35,6 +35,8 @@ class MySQL:
         f"GRANT ALL ON `firm%`.* TO {USER}@'{HOST}'",
         f"GRANT PROCESS ON *.* TO {USER}@'{HOST}'",
     )
+    # A connection keeps the global privileges that it started with.
+    exempt_new_connections = f"GRANT SUPER ON *.* TO {USER}@'{HOST}'"
     own_options: tuple[str, ...] = (
         "--innodb-redo-log-capacity=32M",
         "--auto-generate-certs=OFF",
@@ -83,6 +85,7 @@ class MySQL:
 
 
 class MariaDB(MySQL):
+    exempt_new_connections = f"GRANT SUPER, READ_ONLY ADMIN ON *.* TO {USER}@'{HOST}'"
     own_options = (
         "--innodb-log-file-size=32M",
         "--aria-pagecache-buffer-size=4M",

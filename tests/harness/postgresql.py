@@ -19,6 +19,7 @@ class PostgreSQL:
         f"CREATE ROLE {USER} LOGIN CREATEDB PASSWORD '{PASSWORD}'",
         "ALTER ROLE postgres SET default_transaction_read_only = off",
     )
+    exempt_new_connections = f"ALTER ROLE {USER} SET default_transaction_read_only = off"
 
     def __init__(self) -> None:
         self.program = programs.postgres()

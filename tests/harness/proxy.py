@@ -1,5 +1,6 @@
 """A TCP proxy that breaks database connections at a chosen moment."""
 
+import re
 import socket
 import struct
 import threading
@@ -19,6 +20,8 @@ _WITHOUT_TLS = {
     "pymysql": {"ssl_disabled": "true"},
     "mysqldb": {"ssl_mode": "DISABLED"},
 }
+_PREPARING = re.compile(rb"P.{4}(_pg3_\d+\0)([^\0]*)", re.DOTALL)
+_PREPARED = re.compile(rb"_pg3_\d+\0")
 
 
 @dataclass(eq=False)
@@ -26,6 +29,13 @@ class _Link:
     client: socket.socket
     server: socket.socket
     losing_reply: bool = False
+    prepared: dict[bytes, bytes] = field(default_factory=dict)
+
+    def spell_out(self, packet: bytes) -> bytes:
+        """Move the text of psycopg's prepared statements to the packets that run them."""
+        self.prepared.update(_PREPARING.findall(packet))
+        running = _PREPARING.sub(b"", packet)
+        return _PREPARED.sub(lambda name: self.prepared.get(name[0], name[0]), running)
 
     def cut(self) -> None:
         # Unlike close, shutdown wakes a blocked reader and reaches copies held by forked children.
@@ -56,7 +66,7 @@ class Proxy:
     """Connect to `url` in place of the server. `fired` is set when an armed fault has happened.
 
     Patterns are plain bytes, so b"COMMIT" is also found in READ COMMITTED and AUTOCOMMIT: narrow it
-    with `after`. The text of a prepared statement is sent only once; its parameters always are.
+    with `after`. A statement that psycopg has prepared matches each time that it is run.
     """
 
     def __init__(self, url: str) -> None:
@@ -138,7 +148,7 @@ class Proxy:
         with suppress(OSError):
             link.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while packet := link.client.recv(65536):
-                if trap := self._sprung(link, packet):
+                if trap := self._sprung(link, link.spell_out(packet)):
                     if not trap.forward:
                         self.fired.set()
                         break

@@ -76,6 +76,12 @@ class Server:
         self._recipe.set_read_only(self._databases, read_only)
         self._read_only = read_only
 
+    def fail_over(self) -> None:
+        """Refuse writes on old connections for good, as if new ones now reached a new primary."""
+        with self.admin() as conn:
+            conn.execute(text(self._recipe.exempt_new_connections))
+        self.set_read_only(True)
+
     def create_database(self) -> str:
         """The URL of a new, empty database, with an ordinary account."""
         return self._databases.create_database()
