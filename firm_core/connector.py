@@ -91,6 +91,10 @@ class Connector:
         """A way to reach this database from another process. It may still fail to pickle."""
         if self._location is not None:
             return partial(_same, self._location)
+        if self.engine.dialect not in _connect_args:
+            # An engine shows its arguments only as it connects, which need not succeed.
+            with suppress(Exception):
+                close(self.open())
         args = _connect_args.get(self.engine.dialect)
         if args is None:
             raise TypeError("the engine connects through a function of its own")
