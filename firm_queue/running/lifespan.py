@@ -7,6 +7,9 @@ from time import monotonic
 from firm_queue.model.outcome import Outcome
 from firm_queue.settings import Settings
 
+#: By then, the jobs that a worker had claimed ahead have either started or gone back.
+_WAIT_WHEN_FULL = 1
+
 
 class Lifespan:
     def __init__(self, settings: Settings) -> None:
@@ -16,6 +19,7 @@ class Lifespan:
         self.reason = ""
         self._settings = settings
         self._deadline = math.inf
+        self._full_since = math.inf
 
     @property
     def is_stopping(self) -> bool:
@@ -39,11 +43,17 @@ class Lifespan:
 
     def room(self, held: int) -> int | None:
         """The most jobs that the worker may still claim, if there is a limit."""
+        max_jobs = self._settings.max_jobs
         if self.is_stopping:
             return 0
-        return (
-            None if self._settings.max_jobs is None else self._settings.max_jobs - self.jobs - held
-        )
+        if max_jobs is None:
+            return None
+        room = max(0, max_jobs - self.jobs - held)
+        self._full_since = math.inf if room else min(self._full_since, monotonic())
+        # If one of its last jobs hung, the worker would neither claim again nor be replaced.
+        if monotonic() - self._full_since > _WAIT_WHEN_FULL:
+            self.reason = f"it has reached max_jobs ({max_jobs})"
+        return room
 
     def count(self, outcomes: Sequence[Outcome]) -> None:
         """Retiring sets no deadline: recycling never cuts a job short."""
@@ -53,7 +63,7 @@ class Lifespan:
         if not runs or self.is_stopping:
             return
         if max_jobs and self.jobs >= max_jobs:
-            self.reason = f"it has run max_jobs ({max_jobs})"
+            self.reason = f"it has reached max_jobs ({max_jobs})"
         elif max_memory and (used := _resident_memory()) > max_memory:
             self.reason = f"it uses {used >> 20} MB, which is over max_memory"
 
