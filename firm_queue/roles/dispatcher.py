@@ -7,6 +7,7 @@ from time import monotonic
 
 from firm_core.events import HookThread
 from firm_core.roles import RoleLoop
+from firm_core.text import counted
 from firm_core.transactions import Transaction
 from firm_queue.running.announcer import Announcer
 from firm_queue.runtime import Runtime
@@ -129,7 +130,7 @@ class Dispatcher:
         worker = recovery.worker_id
         self._announcer.emit("worker_died", f"Worker {worker} {recovery.cause}", worker=worker)
         if count := sum(outcome.state == "ready" for outcome in recovery.outcomes):
-            message = f"Recovered {count} jobs from worker {worker}; they will run again"
+            message = f"Recovered {counted(count, 'job')} from worker {worker}, to run again"
             self._announcer.emit("jobs_recovered", message, worker=worker, count=count)
         self._announcer.outcomes(recovery.outcomes)
 

@@ -6,15 +6,15 @@ from time import monotonic
 
 from firm_core.errors import DatabaseError
 from firm_core.roles import RoleLoop
+from firm_core.text import counted
 from firm_queue.roles.dispatcher import Dispatcher, Exit
-from firm_queue.running.child import FAILED_TO_START, Child
+from firm_queue.running.child import FAILED_TO_START, TIME_TO_LEAVE, Child
 from firm_queue.runtime import Runtime
 from firm_queue.store import register
 
 _WATCH_INTERVAL = 0.1
+_ROLL_CALL_INTERVAL = 1
 _PAUSE_AFTER_FAILED_START = 5
-#: Past its grace, a child gets this long to hand its jobs back before it is killed.
-_TIME_TO_LEAVE = 3
 
 
 class Supervisor:
@@ -23,19 +23,20 @@ class Supervisor:
         self._settings = runtime.settings
         self._app = app
         self._role = RoleLoop("supervisor", self.tick, runtime.events)
+        # On a thread of its own, so that a database that hangs delays no restart and no stop.
+        self._roll_call = RoleLoop("roll call", self._call_the_roll, runtime.events)
         self._dispatcher = Dispatcher(runtime)
         self._children: list[Child] = []
-        #: When each child that is stopping by itself was first seen to.
-        self._retiring: dict[str, float] = {}
-        self._retirees_checked_at = 0.0
         self._start_after = 0.0
         self._grace_ends = math.inf
 
     def run(self) -> None:
-        events, count = self._runtime.events, self._settings.processes
-        events.emit("supervisor_started", f"Supervisor (pid {os.getpid()}) runs {count} workers")
+        events, workers = self._runtime.events, counted(self._settings.processes, "worker")
+        events.emit("supervisor_started", f"Supervisor (pid {os.getpid()}) runs {workers}")
         self._dispatcher.start()
+        self._roll_call.start()
         self._role.run()
+        self._roll_call.stop()
         self._dispatcher.stop()
         events.emit("supervisor_stopped", "Supervisor stopped")
 
@@ -51,14 +52,14 @@ class Supervisor:
             self._stop_children()
             return _WATCH_INTERVAL / 5 if self._children else None
         if monotonic() >= self._start_after:
-            for _ in range(self._settings.processes - self._count_working()):
-                self._children.append(Child(self._app))
+            working = sum(child.replaced_at > monotonic() for child in self._children)
+            for _ in range(self._settings.processes - working):
+                self._children.append(Child(self._app, self._settings.shutdown_grace))
         return _WATCH_INTERVAL
 
     def _notice_exits(self) -> None:
         for child in [child for child in self._children if child.has_ended()]:
             self._children.remove(child)
-            self._retiring.pop(child.worker_id, None)
             stopping = self._grace_ends < math.inf
             abnormal = child.status != 0 and not stopping
             self._dispatcher.report(Exit(child.worker_id, child.fate, abnormal, child.was_killed))
@@ -69,26 +70,24 @@ class Supervisor:
         overtime = monotonic() - self._grace_ends
         for child in self._children:
             child.stop(now=overtime >= 0)
-            if overtime > _TIME_TO_LEAVE:
+            if overtime > TIME_TO_LEAVE:
                 child.kill()
 
-    def _count_working(self) -> int:
-        """A child that is being recycled keeps its place for the grace. Then it is replaced."""
-        recycles = self._settings.max_jobs or self._settings.max_memory
-        if recycles and monotonic() - self._retirees_checked_at > 1:
-            self._note_retirees()
-        cutoff = monotonic() - self._settings.shutdown_grace
-        return sum(
-            self._retiring.get(child.worker_id, math.inf) > cutoff for child in self._children
-        )
+    def _call_the_roll(self) -> float:
+        """Find the children that still run but take no more jobs.
 
-    def _note_retirees(self) -> None:
-        self._retirees_checked_at = monotonic()
+        One that is being recycled keeps its place for the grace, and one presumed dead loses it.
+        """
         try:
             workers = self._runtime.database.read(register.workers, patient=False)
         except DatabaseError:
-            return  # the dispatcher reports the outage, and dead children must still be replaced
-        ours = {child.worker_id for child in self._children}
-        for worker in workers:
-            if worker.stopping and worker.id in ours:
-                self._retiring.setdefault(worker.id, monotonic())
+            return _ROLL_CALL_INTERVAL  # the dispatcher reports the outage
+        present = {worker.id: worker for worker in workers}
+        for child in list(self._children):
+            if worker := present.get(child.worker_id):
+                child.has_registered = True
+                if worker.stopping and child.replaced_at == math.inf:
+                    child.replaced_at = monotonic() + self._settings.shutdown_grace
+            elif child.has_registered:
+                child.replaced_at = monotonic()
+        return _ROLL_CALL_INTERVAL

@@ -5,32 +5,40 @@ application's, and starts the same way on every system. Its standard input is a 
 supervisor. Any byte on it is an order to stop, and so is its end, so a child is never an orphan.
 """
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 from firm_core import keys
-from firm_core.signals import StopSignals
+from firm_core.signals import StopSignals, stop_signals_held
 
 FAILED_TO_START = 78
+#: Past its grace, a child gets this long to hand its jobs back before it is ended by force.
+TIME_TO_LEAVE = 3
 
 _STOP, _STOP_NOW = b"s", b"n"
 _TIME_TO_EXIT = 5
 
 
 class Child:
-    def __init__(self, app: str) -> None:
+    def __init__(self, app: str, grace: float) -> None:
         self.worker_id = keys.new_key()
         self.was_killed = False
+        self.has_registered = False
+        #: From this monotonic time on, another child takes its place even though it still runs.
+        self.replaced_at = math.inf
         self._orders: set[bytes] = set()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, app, self.worker_id],
-            stdin=subprocess.PIPE,
-            bufsize=0,
-        )
+        with stop_signals_held():
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, app, self.worker_id, str(grace)],
+                stdin=subprocess.PIPE,
+                bufsize=0,
+            )
 
     @property
     def status(self) -> int:
@@ -63,17 +71,17 @@ class Child:
         self._process.kill()
 
 
-def _main(app: str, worker_id: str) -> None:
+def _main(app: str, worker_id: str, grace: str) -> None:
     signals = StopSignals(second_means_now=False)
     orders = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a job must not read our orders
-    threading.Thread(target=_obey, args=(orders, signals), daemon=True).start()
+    threading.Thread(target=_obey, args=(orders, signals, float(grace)), daemon=True).start()
     try:
         from firm_queue.commands.app import load_for_work
         from firm_queue.roles.worker import Worker
 
         worker = Worker(load_for_work(app), worker_id)
-    except Exception:
+    except (Exception, SystemExit):
         sys.excepthook(*sys.exc_info())
         sys.exit(FAILED_TO_START)
     if signals.deliver_to(lambda now: worker.stop(0 if now else None)):
@@ -84,10 +92,13 @@ def _main(app: str, worker_id: str) -> None:
     last_resort.start()
 
 
-def _obey(orders: int, signals: StopSignals) -> None:
+def _obey(orders: int, signals: StopSignals, grace: float) -> None:
     while order := os.read(orders, 1):
         signals.request(now=order == _STOP_NOW)
     signals.request(now=False)
+    # The supervisor has gone, so nobody else will end a child that is stuck in an import or a hook.
+    time.sleep(grace + TIME_TO_LEAVE)
+    os._exit(1)
 
 
 if __name__ == "__main__":

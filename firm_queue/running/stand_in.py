@@ -21,10 +21,13 @@ from contextlib import suppress
 class StandIn:
     def __init__(self, beat: Callable[[], None], quiet_after: float) -> None:
         """`beat` must pickle. It runs in the stand-in after each `quiet_after` without news."""
+        from firm_core.signals import stop_signals_held
+
         orders = pickle.dumps((sys.path, os.getpid(), quiet_after, pickle.dumps(beat)))
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__], stdin=subprocess.PIPE, bufsize=0
-        )
+        with stop_signals_held():
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", __file__], stdin=subprocess.PIPE, bufsize=0
+            )
         self._tell(orders)
 
     def stand_by(self) -> None:
@@ -43,6 +46,7 @@ class StandIn:
 
 def _serve() -> None:
     # Signals for the whole group are the worker's business, and its drain needs heartbeats too.
+    # They stay held where the system can hold them, so this is for the others.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     try:
