@@ -81,7 +81,7 @@ _SURVEY = Statement(
         _survey_row(
             pauses,
             _ANY_PAUSE,
-            [constant(0), constant(0), constant("")],
+            [constant(0), constant(0), sa.null()],
             sa.true(),
             [pauses.c.queue],
         ),

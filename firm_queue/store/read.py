@@ -96,7 +96,7 @@ def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
                 table.c.job_id,
                 constant(state).label("state"),
                 *table.c["queue", "priority", "due_at", "since", "attempts", "crashes"],
-                table.c.get("process_id", constant("")).label("worker"),
+                table.c.get("process_id", sa.null()).label("worker"),
             )
             .where(*(_condition(table, name) for name in filters))
             .order_by(table.c.job_id.desc())
@@ -136,5 +136,5 @@ def _job(execution: Row, record: Row, history: list[Failure]) -> Job:
         crashes=crashes,
         failures=tuple(history),
         blocked_by=f"no worker has known the name {name!r} yet" if state == "blocked" else None,
-        worker=worker or None,
+        worker=worker,
     )
