@@ -1,0 +1,56 @@
+import dataclasses
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from firm_queue.cli import queue as queue_commands
+from firm_queue.events import LEVELS
+from firm_queue.settings import Settings
+from tests.project import walk_page
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if re.search("```python|\nfirm ", page.read_text())]
+
+
+def run(*arguments, cwd):
+    done = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_on_a_page_run(page, tmp_path):
+    run(walk_page.__file__, page, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_pages_and_headings_that_exist(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.M)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+
+
+def test_the_docs_name_every_setting_event_and_command():
+    def text(name):
+        return (ROOT / "docs" / name).read_text()
+
+    assert [
+        f.name for f in dataclasses.fields(Settings) if f"| `{f.name}` |" not in text("settings.md")
+    ] == []
+    assert [name for name in LEVELS if f"`{name}`" not in text("hooks.md")] == []
+    listed = re.findall(r"`(?:firm queue )?(\w+)", text("commands.md"))
+    assert set(queue_commands.commands) - set(listed) == set()
+
+
+def test_the_demo_runs_only_the_jobs_of_the_order_that_committed(tmp_path):
+    output = run(ROOT / "examples" / "demo.py", cwd=tmp_path)
+
+    assert "sent the receipt for order 1: 19.90 EUR" in output
+    assert "told the warehouse about order 1, on attempt 2" in output
+    assert "receipt for order 2" not in output
+    assert "{'finished': 20002}" in output
+    assert list(tmp_path.iterdir()) == []
