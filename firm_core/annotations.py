@@ -2,17 +2,21 @@
 
 import dataclasses
 import enum
+import functools
 import inspect
 import typing
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Any
 
 import msgspec
 
-from firm_core.codec import EXTRA_TYPES, Refusal
+from firm_core.codec import EXTRA_TYPES, MAX_DEPTH, Refusal
 
 _REBUILT_CONTAINERS = (tuple, set, frozenset)
+_LEAVES = frozenset([str, int, float, bool, NoneType])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,28 +25,44 @@ class Shape:
 
     annotation: Any
 
-    def lower(self, value: object) -> object:
+    def lower(self, value: object, *, limit: int = 2**20) -> object:
         """The plain data for `value`, once it is proved to rebuild into the same thing."""
+        # msgspec and Pydantic have no limits, and would copy a shared part each time they met it.
+        _measure(value, limit, limit, 0)
+        path: list[str | int] = []
         try:
             plain = _as_lists(msgspec.to_builtins(value, builtin_types=EXTRA_TYPES, enc_hook=_dump))
-            if _same(self.rebuild(plain), value):
+            reason = _change(value, self.rebuild(plain), path)
+            if reason is None:
                 return plain
-            reason = f"this {type(value).__qualname__} would come back changed"
         except RecursionError:
             reason = "it is nested too deep, or contains itself"
         except (msgspec.ValidationError, TypeError, ValueError, NameError) as error:
             reason = str(error)
-        raise Refusal(f"it is annotated as {inspect.formatannotation(self.annotation)}: {reason}")
+        refusal = Refusal(f"{reason} (annotated as {inspect.formatannotation(self.annotation)})")
+        refusal.path = path
+        raise refusal
 
     def rebuild(self, plain: object) -> Any:
         if plain is None:  # also for `color: Color = None`
             return None
-        return msgspec.convert(plain, self.annotation, builtin_types=EXTRA_TYPES, dec_hook=_load)
+        try:
+            return _convert(plain, self.annotation)
+        except TypeError:
+            if typing.get_origin(self.annotation) not in (typing.Union, UnionType):
+                raise
+        # msgspec takes no union whose members look alike when stored. The first that fits wins.
+        *earlier, last = [one for one in typing.get_args(self.annotation) if one is not NoneType]
+        for member in earlier:
+            with suppress(msgspec.ValidationError):
+                return _convert(plain, member)
+        return _convert(plain, last)
 
 
 def shapes_of(function: Callable[..., Any]) -> dict[str, Shape]:
     """The parameters of `function` that need rebuilding."""
-    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    inner = function.func if isinstance(function, functools.partial) else function
+    namespace = getattr(inspect.unwrap(inner), "__globals__", {})
     shapes = {}
     for name, parameter in inspect.signature(function).parameters.items():
         # One at a time: a name that is imported only for type checkers must not hide the others.
@@ -78,6 +98,15 @@ def _is_model(kind: type) -> bool:
     return hasattr(kind, "model_validate_json")
 
 
+def _convert(plain: object, annotation: Any) -> Any:
+    if typing.get_origin(annotation) is typing.Literal:  # msgspec takes no enum in one
+        for choice in typing.get_args(annotation):
+            if getattr(choice, "value", choice) == plain:
+                return choice
+        raise msgspec.ValidationError("it is none of the choices")
+    return msgspec.convert(plain, annotation, builtin_types=EXTRA_TYPES, dec_hook=_load)
+
+
 def _dump(value: Any) -> object:
     if _is_model(type(value)):
         return value.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
@@ -98,18 +127,49 @@ def _as_lists(plain: Any) -> Any:
     return plain
 
 
-def _same(left: Any, right: Any) -> bool:
-    """Equal, and of the same types all the way down. An int may stand for a float."""
-    kind = type(left)
-    if kind is not type(right):
-        return kind is float and type(right) is int and bool(left == right)
-    if isinstance(left, list | tuple):
-        return len(left) == len(right) and all(map(_same, left, right))
-    if isinstance(left, dict):
-        return _same(list(left.items()), list(right.items()))
-    if dataclasses.is_dataclass(left):
-        names = [field.name for field in dataclasses.fields(left)]
-        return all(_same(getattr(left, name), getattr(right, name)) for name in names)
-    if _is_model(kind):
-        return _same(dict(left), dict(right))
-    return bool(left == right)
+def _parts(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The index, key or field of each part of a container, and the part."""
+    if isinstance(value, (list, deque, *_REBUILT_CONTAINERS)):
+        return enumerate(value)
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, type):
+        return None
+    if dataclasses.is_dataclass(value):
+        return [(one.name, getattr(value, one.name, None)) for one in dataclasses.fields(value)]
+    return list(value) if _is_model(type(value)) else None
+
+
+def _measure(value: Any, limit: int, room: int, depth: int) -> int:
+    """The room that is left after `value`, which takes at least this much when it is stored."""
+    room -= len(value) + 1 if isinstance(value, str | bytes) else 1
+    if room < 0:
+        raise Refusal(f"it passes the size limit of {limit:,} bytes; store it, and pass its id")
+    if type(value) in _LEAVES or (parts := _parts(value)) is None:
+        return room
+    if depth >= MAX_DEPTH:
+        raise Refusal(f"it is nested over {MAX_DEPTH} deep, or contains itself")
+    for place, part in parts:
+        room -= len(place) if isinstance(place, str) else 0
+        room = _measure(part, limit, room, depth + 1)
+    return room
+
+
+def _change(given: Any, back: Any, path: list[str | int]) -> str | None:
+    """How `back` differs from `given` in type or value, if it does; `path` is left at the place."""
+    kind = type(given)
+    if kind is not type(back) and not (kind is int and type(back) is float):
+        return f"this {kind.__qualname__} would come back as {type(back).__qualname__}"
+    changed = f"this {kind.__qualname__} would come back changed"
+    if kind in _LEAVES or isinstance(given, set | frozenset) or (parts := _parts(given)) is None:
+        return None if given == back else changed
+    before, after = dict(parts), dict(_parts(back) or ())
+    if [(type(key), key) for key in before] != [(type(key), key) for key in after]:
+        return changed
+    for place, part in before.items():
+        path.append(place)
+        if reason := _change(part, after[place], path):
+            return reason
+        path.pop()
+    # A model's private attributes count towards its equality, and are not stored.
+    return changed if _is_model(kind) and given != back else None
