@@ -5,16 +5,20 @@ import inspect
 import logging
 import queue
 import threading
+import traceback
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from firm_core.errors import FirmError
-from firm_core.text import printable, unknown
+from firm_core.errors import ConfigurationError, FirmError
+from firm_core.text import printable, storable, unknown
 
 #: Runs an async hook to its end.
 Runner = Callable[[Coroutine[Any, Any, Any]], object]
+
+_LONGEST_MESSAGE = 2000
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,17 @@ class Event:
 Hook = Callable[[Event], object]
 
 
+def check_callback(name: str, callback: Any, *parameters: str) -> None:
+    """Refuse it now: its first call comes when something else has already gone wrong."""
+    try:
+        with suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(callback).bind(*parameters)
+    except TypeError:
+        raise ConfigurationError(
+            f"{name} must be a function of ({', '.join(parameters)})."
+        ) from None
+
+
 class Events:
     def __init__(
         self,
@@ -42,7 +57,10 @@ class Events:
         levels: Mapping[str, int],
         on_error: Callable[[BaseException], object] | None = None,
     ) -> None:
+        if on_error is not None:
+            check_callback("on_error", on_error, "error")
         self.log = logging.getLogger(logger)
+        self.log.addFilter(_indent_traceback)
         self._levels = levels
         self._hooks: dict[str, list[Hook]] = {name: [] for name in levels}
         self._on_error = on_error
@@ -76,14 +94,18 @@ class Events:
         """Call a user's plain or async function. What it raises is reported, and stops nothing."""
         try:
             _complete(hook(*args), run)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             self.error(f"The hook {getattr(hook, '__qualname__', 'that was given')} raised", error)
 
     def error(self, message: str, error: BaseException) -> None:
         """Report an error that nobody is there to catch."""
         # Our own errors explain themselves; for any other, the traceback is the explanation.
         trace = None if isinstance(error, FirmError) else error
-        self.log.error("%s: %s", message, printable(str(error)[:2000]), exc_info=trace)
+        # Unlike str(), this copes with an exception whose __str__ raises.
+        text = storable(str(traceback.TracebackException.from_exception(error)), _LONGEST_MESSAGE)
+        self.log.error("%s: %s", message, printable(text), exc_info=trace)
         if self._on_error:
             try:
                 _complete(self._on_error(error), asyncio.run)
@@ -117,6 +139,15 @@ class HookThread:
     def _serve(self) -> None:
         while call := self._waiting.get():
             call()
+
+
+def _indent_traceback(record: logging.LogRecord) -> bool:
+    """Formatters print `exc_text` as it is. No exception's text may pass for a log line."""
+    if record.exc_info and record.exc_info[1]:
+        pieces = traceback.format_exception(record.exc_info[1])
+        lines = "".join(storable(piece, _LONGEST_MESSAGE) for piece in pieces).splitlines()
+        record.exc_text = "\n".join(f"    {printable(line)}" for line in lines)
+    return True
 
 
 def _complete(result: object, run: Runner) -> None:
