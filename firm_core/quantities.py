@@ -84,4 +84,4 @@ def _number(value: object, units: Mapping[str, float]) -> float | None:
 
 
 def _refusal(name: str, expected: str, value: object) -> ConfigurationError:
-    return ConfigurationError(f"{name} must be {expected}, not {value!r}")
+    return ConfigurationError(f"{name} must be {expected}, not {value!r:.80}")

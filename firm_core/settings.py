@@ -5,7 +5,7 @@ A command's flags come first because they set the variables, which child process
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from firm_core.text import unknown
@@ -40,11 +40,12 @@ def optional(parse: Parser) -> Parser:
     return parse_or_none
 
 
-def read(kind: type[S], code: Mapping[str, object]) -> S:
+def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = ()) -> S:
+    """`beside` names the caller's other parameters, which a misspelling may be nearer to."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
     for name in code:
         if name not in fields:
-            raise unknown("setting", name, fields)
+            raise unknown("setting", name, [*fields, *beside])
     values = {}
     for name, field in fields.items():
         parse, variable = field.metadata["parse"], kind.prefix + name.upper()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 
 from firm_core.errors import ConfigurationError
+from firm_core.events import check_callback
 from firm_core.text import unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
@@ -49,7 +50,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         self.discard_on = error_types("discard_on", options.get("discard_on", ()))
         self.on_failure = options.get("on_failure")
         if self.on_failure is not None:
-            _check_on_failure(self.on_failure)
+            check_callback("on_failure", self.on_failure, "job", "error")
         placing = Options().changed(
             {key: options.get(key) for key in ("queue", "priority", "labels")}
         )
@@ -86,13 +87,6 @@ def _check_function(function: object) -> None:
         )
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigurationError(f"{function!r} is a generator, so a call would not run its body.")
-
-
-def _check_on_failure(callback: Any) -> None:
-    try:
-        inspect.signature(callback).bind("job", "error")
-    except TypeError:
-        raise ConfigurationError("on_failure must be a function of (job, error).") from None
 
 
 def _name_of(function: Callable[..., Any]) -> str:

@@ -16,6 +16,7 @@ import msgspec
 
 from firm_core import codec
 from firm_core.errors import ConfigurationError
+from firm_core.events import check_callback
 from firm_queue.model.job import PreparedJob
 from firm_queue.model.options import Options
 from firm_queue.running.current import RunningJob
@@ -23,7 +24,7 @@ from firm_queue.running.current import RunningJob
 META_LIMIT = 4096
 
 
-@dataclass
+@dataclass(slots=True)
 class OutgoingJob:
     """A job on its way into the database. Middleware may change the fields other than `name`."""
 
@@ -44,13 +45,14 @@ class Middleware:
         self._on_sync_run: list[Callable[[RunningJob], AbstractContextManager[object]]] = []
 
     def add_to_enqueue(self, function: Callable[..., Any]) -> None:
-        self.on_enqueue.append(_context_manager(function))
+        self.on_enqueue.append(_context_manager(function, "jobs"))
 
     def add_to_run(self, function: Callable[..., Any]) -> None:
         if inspect.isasyncgenfunction(function):
+            check_callback(_called(function), function, "job")
             self.on_run.append(asynccontextmanager(function))
         else:
-            self.on_run.append(_context_manager(function))
+            self.on_run.append(_context_manager(function, "job"))
             self._on_sync_run.append(self.on_run[-1])
 
     @contextmanager
@@ -59,7 +61,12 @@ class Middleware:
         outgoing = [OutgoingJob(job.name, job.queue, job.priority, [*job.labels]) for job in jobs]
         with ExitStack() as stack:
             for middleware in self.on_enqueue:
-                stack.enter_context(middleware(list(outgoing)))
+                shown = list(outgoing)
+                stack.enter_context(middleware(shown))
+                if len(shown) != len(outgoing):
+                    raise ConfigurationError(
+                        "Middleware cannot add or remove jobs. To stop the enqueue, raise."
+                    )
             try:
                 yield list(map(_with_changes, jobs, outgoing))
             except BaseException as error:
@@ -86,16 +93,27 @@ class Middleware:
             yield
 
 
-def _context_manager(function: Callable[..., Any]) -> Callable[..., AbstractContextManager[object]]:
+def _called(function: Callable[..., Any]) -> str:
+    return f"The middleware {getattr(function, '__qualname__', function)}"
+
+
+def _context_manager(
+    function: Callable[..., Any], parameter: str
+) -> Callable[[Any], AbstractContextManager[object]]:
     if not inspect.isgeneratorfunction(function):
         raise ConfigurationError(
-            f"The middleware {getattr(function, '__qualname__', function)} must be a generator: "
+            f"{_called(function)} must be a generator: "
             "a `def` with one `yield`, at the point where the work happens."
         )
+    check_callback(_called(function), function, parameter)
     return contextmanager(function)
 
 
 def _with_changes(job: PreparedJob, changed: OutgoingJob) -> PreparedJob:
+    if changed.name != job.name:
+        raise ConfigurationError(f"Middleware cannot rename the job {job.name}.")
+    if not isinstance(changed.meta, dict):
+        raise ConfigurationError(f"{job.name}: meta must be a dict. Set its keys.")
     options = Options().changed(
         {"queue": changed.queue, "priority": changed.priority, "labels": changed.labels}
     )

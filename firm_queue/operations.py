@@ -13,6 +13,7 @@ from firm_core.text import unknown
 from firm_queue.errors import JobNotFound
 from firm_queue.model.job import STATES, Job, State
 from firm_queue.model.names import checked_name, checked_queue
+from firm_queue.running.current import RunningJob
 from firm_queue.store import change, read
 
 Jobs = Job | str | Iterable[Job | str]
@@ -58,7 +59,7 @@ def search(database: Database, filters: Filters, limit: int, before: Job | str |
 
 def change_listed(database: Database, how: change.Change, jobs: Jobs) -> int:
     listed = [jobs] if isinstance(jobs, Job | str) or not isinstance(jobs, Iterable) else jobs
-    ids = iter(sorted({job_id for job_id in map(_id_of, listed) if keys.is_key(job_id)}))
+    ids = iter(sorted({job_id for job_id in map(_listed_id, listed) if keys.is_key(job_id)}))
     return _change(database, how, list(how), iter(lambda: list(islice(ids, _BATCH)), []))
 
 
@@ -88,6 +89,13 @@ def _change(
 
 def _id_of(job: object) -> str:
     return str(getattr(job, "id", job)).strip().lower()
+
+
+def _listed_id(job: object) -> str:
+    """A count of zero would hide that the caller passed a job's function, or a row of theirs."""
+    if not isinstance(job, Job | RunningJob | str):
+        raise ConfigurationError(f"Give enqueued jobs or their ids, not {type(job).__name__}.")
+    return _id_of(job)
 
 
 def _states(filters: Filters, allowed: Iterable[State], default: Iterable[State]) -> list[State]:

@@ -10,7 +10,7 @@ from firm_core.borrowed import Conn
 from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
-from firm_core.events import Events, Hook
+from firm_core.events import Events, Hook, check_callback
 from firm_core.offloading import Offloader, twin
 from firm_queue import operations
 from firm_queue.definition import JobDefinition, JobOptions, check_options
@@ -52,7 +52,7 @@ class Queue:
         **settings: object,
     ) -> None:
         self._given = settings
-        self.settings = settings_reader.read(Settings, settings)
+        self.settings = settings_reader.read(Settings, settings, beside=("database", "on_error"))
         self._events = Events("firm.queue", LEVELS, on_error)
         self._database = Database(
             database,
@@ -107,6 +107,7 @@ class Queue:
         hooks = self._events.hooks_for(event)
 
         def add(hook: H) -> H:
+            check_callback(f"A hook for {event}", hook, "event")
             hooks.append(hook)
             return hook
 

@@ -1,6 +1,6 @@
 """The rules for the names of jobs, queues and labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from firm_core.errors import ConfigurationError
 
@@ -33,8 +33,12 @@ def checked_queue(name: object) -> str:
 
 def checked_labels(labels: str | Iterable[str]) -> tuple[str, ...]:
     """Distinct labels in the order given. One label may stand for a list of one."""
+    if isinstance(labels, Mapping):  # its values would be lost
+        raise ConfigurationError("labels must be a list of text, such as ['tenant:acme'].")
     listed = [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else labels
-    distinct = tuple(dict.fromkeys(checked_name("label", label) for label in listed))
-    if len(distinct) > MOST_LABELS:
-        raise ConfigurationError(f"A job has at most {MOST_LABELS} labels, not {len(distinct)}.")
-    return distinct
+    distinct: dict[str, None] = {}
+    for label in listed:
+        distinct[checked_name("label", label)] = None
+        if len(distinct) > MOST_LABELS:
+            raise ConfigurationError(f"A job has at most {MOST_LABELS} labels.")
+    return tuple(distinct)

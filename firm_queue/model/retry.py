@@ -1,10 +1,12 @@
 """What happens to a job that raises."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Self
 
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, count, seconds
+from firm_core.text import unknown
 
 Errors = type[BaseException] | Sequence[type[BaseException]]
 
@@ -30,6 +32,11 @@ class Retry:
     backoff: Duration = 3
     max_backoff: Duration = 3600
     jitter: float = 0.25
+
+    def __new__(cls, *args: object, **options: object) -> Self:
+        for name in options.keys() - (known := {field.name for field in fields(cls)}):
+            raise unknown("Retry option", name, known)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attempts", count("attempts", self.attempts))

@@ -18,6 +18,9 @@ class Pattern:
     def matches(self, queue: str) -> bool:
         return queue.startswith(self.text) if self.is_prefix else queue == self.text
 
+    def covers(self, other: "Pattern") -> bool:
+        return self.matches(other.text) and (self.is_prefix or not other.is_prefix)
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -57,10 +60,15 @@ def _pool(text: str) -> Pool:
     excluded = tuple(_pattern(item[1:]) for item in items if item.startswith("-"))
     included = tuple(_pattern(item) for item in items if not item.startswith("-")) or (ANY_QUEUE,)
     for pattern in excluded:
-        if not any(one.matches(pattern.text) or pattern.matches(one.text) for one in included):
+        if not any(one.covers(pattern) or pattern.covers(one) for one in included):
             raise ConfigurationError(
                 f"Leaving out {pattern.text!r} changes nothing, because nothing else in the list "
                 "includes it. To leave out several queues, give each a minus: '-a,-b'."
+            )
+    for pattern in included:
+        if any(one.covers(pattern) for one in excluded):
+            raise ConfigurationError(
+                f"{pattern.text or '*'!r} is also left out, so it would never be served."
             )
     if not colon:
         return Pool(text, included, excluded)
