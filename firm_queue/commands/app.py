@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from firm_core.console import apps, logs
+from firm_core.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from firm_queue.queue import Queue
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 def open_queue(app: str | None, database_url: str | None) -> Queue:
     from firm_queue.queue import Queue
 
+    if database_url is not None and not database_url.strip():
+        raise ConfigurationError("--database-url is empty. Give it a URL, or leave it out.")
     if app is None:
         return Queue(database_url)
     apps.choose_database(database_url)

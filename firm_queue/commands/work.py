@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from firm_core.console import apps, flags, logs
+from firm_core.console import apps, flags, logs, output
 from firm_core.signals import StopSignals
-from firm_core.text import counted
+from firm_core.text import counted, unknown
 from firm_queue.commands.app import load_for_work, open_queue, with_queue
 from firm_queue.settings import Settings
 
@@ -63,18 +62,42 @@ def drain(app: str, database_url: str | None) -> None:
 @click.option("--priority", type=int, help="Lower runs first.")
 @click.option("--delay", help="Seconds to wait, or a duration such as 5m.")
 @click.option("--label", "labels", multiple=True, help="May be given several times.")
+@output.json_option
 @with_queue
-def enqueue(source: Queue, /, name: str, args: str, kwargs: str, **options: Any) -> None:
-    """Add the job called NAME, and print its id."""
+def enqueue(
+    source: Queue, /, name: str, args: str, kwargs: str, as_json: bool, **options: Any
+) -> None:
+    """Add the job called NAME, and print its id.
+
+    Arguments are written as `show --json` prints them.
+    """
     positional, keywords = _parse("--args", args, list), _parse("--kwargs", kwargs, dict)
-    click.echo(source.by_name(name).using(**options).enqueue(*positional, **keywords).id)
+    if definition := source._definitions.get(name):
+        try:  # JSON cannot spell an enum or a dataclass, so rebuild them as a worker would
+            positional, keywords = definition.arguments.decode(f"[{args},{kwargs}]")
+        except (ValueError, TypeError) as error:
+            raise click.UsageError(f"The arguments do not fit {name}: {error}") from None
+    elif source._definitions:
+        click.echo(f"Warning: {unknown('job', name, source._definitions)}", err=True)
+    job = source.by_name(name).using(**options).enqueue(*positional, **keywords)
+    if as_json:
+        output.as_json({"id": job.id, "state": job.state})
+    else:
+        click.echo(job.id)
 
 
 def _parse(flag: str, text: str, kind: type) -> Any:
+    from msgspec import DecodeError
+
+    from firm_core import codec
+
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        value = codec.decode(text)
+    except (DecodeError, UnicodeError, RecursionError) as error:
         raise click.BadParameter(f"it is not JSON: {error}", param_hint=flag) from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        example = '{"$t": "date", "v": "2030-01-31"}'
+        raise click.BadParameter(f"a tagged value looks like {example}", param_hint=flag) from None
     if not isinstance(value, kind):
         example = "[1, 2]" if kind is list else '{"name": 1}'
         raise click.BadParameter(f"it must look like {example}", param_hint=flag)
