@@ -1,0 +1,70 @@
+"""What a type checker makes of the public API, in a user's program."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import firm_queue
+
+PROGRAM = """
+from datetime import timedelta
+from typing import assert_type
+
+from firm_queue import Job, Queue, Retry
+
+queue = Queue()
+
+@queue.job
+def send(order_id: int, *, express: bool = False) -> str:
+    return ""
+
+@queue.job(queue="mail", retry=Retry(attempts=5, on=TimeoutError), discard_on=LookupError)
+async def fetch(url: str) -> bytes:
+    return b""
+
+async def main() -> None:
+    assert_type(send(1), str)
+    assert_type(await fetch("a"), bytes)
+    assert_type(send.enqueue(1, express=True), Job)
+    assert_type(await fetch.using(delay=timedelta(1)).aenqueue(url="a"), Job)
+    assert_type(await queue.aget("a"), Job)
+    assert_type(queue.enqueue_many([send.prepare(1), fetch.prepare("a")])[0], Job)
+    queue.by_name("a").enqueue(1, anything=2)
+
+    send.enqueue("1")  # arg-type
+    send.enqueue()  # call-arg
+    send.enqueue(1, expres=True)  # call-arg
+    send.using(priority=1).enqueue(1, express="yes")  # arg-type
+    send.prepare(None)  # arg-type
+    await fetch.aenqueue(1)  # arg-type
+    send.using(dely=1)  # call-arg
+    send.using(priority="high")  # arg-type
+    queue.job(retries=3)  # call-overload
+    Retry(attemps=3)  # call-arg
+    await queue.ajobs(state="done")  # arg-type
+"""
+
+
+@pytest.mark.slow
+def test_mypy_checks_each_enqueue_against_the_jobs_signature(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    # Checking SQLAlchemy would take most of the time, and no signature here depends on it.
+    (tmp_path / "mypy.ini").write_text(
+        "[mypy]\nstrict = True\nfollow_imports = silent\n"
+        "[mypy-sqlalchemy.*,alembic.*,django.*,asgiref.*]\nfollow_imports = skip\n"
+    )
+    checked = subprocess.run(
+        [sys.executable, "-m", "mypy", "--cache-dir", os.devnull, "program.py"],
+        cwd=tmp_path,
+        env={**os.environ, "MYPYPATH": str(Path(firm_queue.__file__).parents[1])},
+        capture_output=True,
+        text=True,
+    )
+    found = re.findall(r"^program\.py:(\d+): error: .*\[([a-z-]+)\]$", checked.stdout, re.MULTILINE)
+    lines = enumerate(PROGRAM.splitlines(), start=1)
+    expected = [(str(number), line.partition("# ")[2]) for number, line in lines if "# " in line]
+    assert found == expected, checked.stdout + checked.stderr
