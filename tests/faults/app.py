@@ -1,0 +1,79 @@
+"""The application that the tests' processes run. `APP_*` variables choose how it is built.
+
+As a script it takes a role: `embedded`, or `produce NAME COUNT`.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+import psutil
+from sqlalchemy import create_engine
+
+from firm_queue import Queue
+from tests.faults import jobs
+
+ledger = jobs.ledger()
+
+
+def pause_at(stage):
+    if os.environ.get("APP_PAUSE_AT") == stage:
+        ledger.note("paused", stage)
+        ledger.wait_at_gate(stage)
+
+
+def _end_with_the_tests(tests):
+    """No fixture is left to end this process group once the tests themselves are killed."""
+    while psutil.pid_exists(tests):
+        time.sleep(1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _embedded():
+    stopped = []
+    signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
+    with queue.running():
+        while not stopped:
+            time.sleep(0.05)
+
+
+def _produce(name, count):
+    tiny = queue.by_name("tiny")
+    queue.counts()
+    ledger.note("producer", name)
+    ledger.wait_at_gate("produce")
+    for number in range(int(count)):
+        # Each way into the tables takes its locks in an order of its own.
+        if number % 3 == 0:
+            queue.enqueue_many([tiny.prepare(f"{name}-{number}")])
+        else:
+            tiny.using(delay=0.01 * (number % 3 - 1)).enqueue(f"{name}-{number}")
+
+
+threading.Thread(
+    target=_end_with_the_tests, args=[int(os.environ["APP_TESTS"])], daemon=True
+).start()
+
+ledger.note("import")
+pause_at("first import" if os.getpid() == os.getpgrp() else "worker's import")
+if ledger.is_open("break") and not ledger.is_open("mend"):
+    raise RuntimeError("this release is broken")
+
+if os.environ.get("APP_OWN_HANDLER"):
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
+engine = create_engine(os.environ["APP_URL"])
+queue = Queue(engine if os.environ.get("APP_OWN_ENGINE") else os.environ["APP_URL"])
+jobs.define(queue)
+if os.environ.get("APP_NEW_RELEASE"):
+    queue.job(jobs.tiny, name="novel")
+for _event in ("supervisor_started", "worker_started"):
+    queue.on(_event)(lambda event: pause_at(event.name))
+
+if __name__ == "__main__":
+    from firm_core.console import logs
+
+    logs.configure()
+    {"embedded": _embedded, "produce": _produce}[sys.argv[1]](*sys.argv[2:])
