@@ -97,6 +97,11 @@ class Database:
             await self.offload(self._identify)
         return await borrowed.call_with(conn, join, self.offload)
 
+    @property
+    def is_resting(self) -> bool:
+        """Whether this thread's next write would first wait, to be fair to other writers."""
+        return self._owned.rest_left > 0
+
     def pending_migrations(self) -> list[str]:
         return self._owned.run(self.migrations.pending, Mode.READ)
 
@@ -120,6 +125,7 @@ class Database:
         self._become_ready()
 
     def close(self) -> None:
+        self.wakeups.close()
         self.offload.close()
         self.pool.close_idle()
 

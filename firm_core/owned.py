@@ -2,17 +2,17 @@
 
 import enum
 import random
-import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from firm_core import forking
 from firm_core.connector import Connector
 from firm_core.dialects.base import Trouble
 from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
 from firm_core.pool import Pool
 from firm_core.transactions import Cursor
+from firm_core.turns import Turns
 
 T = TypeVar("T")
 
@@ -27,10 +27,12 @@ class Mode(enum.Enum):
     INSERT = enum.auto()
 
 
+@dataclass(slots=True)
 class _Progress:
     """How far a try got, for the one after it."""
 
-    committing = False
+    asked_at: float
+    committing: bool = False
     result: Any = None
 
 
@@ -41,9 +43,12 @@ class OwnedTransactions:
         self._pool = pool
         self._timeout = timeout
         self._reached = False
-        # Threads that queue here take SQLite's write lock in turn, in place of polling for it.
-        self._writer = threading.Lock() if self._dialect.embedded else None
-        forking.watch(self)
+        self._turns = Turns() if self._dialect.embedded else None
+
+    @property
+    def rest_left(self) -> float:
+        """How long this thread's next write would first wait, to be fair to other writers."""
+        return self._turns.rest_left if self._turns else 0
 
     def run(self, work: Callable[[Cursor], T], mode: Mode, *, patient: bool = True) -> T:
         """Run `work` until it commits, or `timeout` passes. It may run several times.
@@ -51,11 +56,14 @@ class OwnedTransactions:
         When the reply to a commit is lost, `work` runs again. If it then meets a duplicate key,
         the first commit went through: so inserts with client-made keys happen exactly once.
         """
+        if mode is Mode.WRITE and self.rest_left:
+            time.sleep(self.rest_left)
+        asked_at = time.monotonic()
         deadline = None
         in_doubt: _Progress | None = None
         pause = 0.0
         while True:
-            progress = _Progress()
+            progress = _Progress(asked_at)
             try:
                 return self._once(work, mode, progress)
             except Exception as error:
@@ -78,7 +86,7 @@ class OwnedTransactions:
             pause = min(2 * pause + 0.002, _LONGEST_PAUSE[trouble])
 
     def _once(self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress) -> T:
-        writer = None if mode is Mode.READ else self._writer
+        writer = self._turns.lock if self._turns and mode is not Mode.READ else None
         # Past the wait, go on without the lock: SQLite's own then gives the usual error.
         locked = writer is not None and writer.acquire(timeout=1)
         try:
@@ -102,9 +110,12 @@ class OwnedTransactions:
             progress.committing = cursor.inserts_alone = mode is Mode.INSERT
             return work(cursor)
         self._dialect.begin(cursor)
+        got_at = time.monotonic()
         progress.result = result = work(cursor)
         progress.committing = True
         cursor.script("COMMIT")
+        if self._turns:
+            self._turns.taken(asked_at=progress.asked_at, got_at=got_at)
         return result
 
     def _recover(self, cursor: Cursor, error: BaseException) -> None:
@@ -134,10 +145,3 @@ class OwnedTransactions:
         if trouble is Trouble.NO_TABLE:
             return MigrationNeeded(f"A table is missing in {where}: {cause}. Run `firm migrate`.")
         return DatabaseError(f"{where} refused the operation: {cause}")
-
-    def before_fork(self) -> None:
-        pass
-
-    def after_fork(self, *, in_child: bool) -> None:
-        if in_child and self._writer:
-            self._writer = threading.Lock()

@@ -1,6 +1,7 @@
 """Shortens the wait between a commit and the role that polls for it. Polling is the guarantee."""
 
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -37,6 +38,7 @@ class Wakeups:
         self._enabled = enabled
         self._local: tuple[Callable[[], None], ...] = ()
         self._quiet_until = 0.0
+        self._ending: weakref.WeakSet[RoleLoop] = weakref.WeakSet()
 
     def committed(self) -> None:
         """Tell the roles about a commit of ours."""
@@ -62,6 +64,12 @@ class Wakeups:
         finally:
             self._local = tuple(other for other in self._local if other is not wake)
             loop.stop()
+            self._ending.add(loop)
+
+    def close(self) -> None:
+        """Wait for listeners that have been stopped to let go of their connections."""
+        for loop in list(self._ending):
+            loop.join(timeout=1)
 
     def _ring(self) -> bool:
         """Wake this process's roles, and say whether other processes are due a message."""

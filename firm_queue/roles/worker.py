@@ -135,7 +135,7 @@ class Worker:
         if claimed:
             self._active_at = monotonic()
             self._claim_limit = claim_limit(self._claim_limit, took)
-        return should_overlap(claimed, took)
+        return should_overlap(claimed, took) and not self._runtime.database.is_resting
 
     def _wait(self) -> float:
         # After news or work, look again soon: wake-ups are coalesced, and may precede their commit.
