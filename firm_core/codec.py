@@ -152,8 +152,9 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
 
 def encode_call(args: Sequence[object], kwargs: dict[str, object], *, limit: int) -> str:
     """`encode` for `[args, kwargs]`. Most calls hold only ids and names, and need no walk."""
+    room = _SHORT
     for value in [*args, *kwargs.values()] if kwargs else args:
-        if type(value) not in _SIMPLE or value.__sizeof__() > _SHORT:
+        if type(value) not in _SIMPLE or (room := room - value.__sizeof__()) < 0:
             break
     else:
         try:
