@@ -9,10 +9,12 @@ from sqlalchemy.exc import OperationalError
 
 from benchmarks import report, rounds
 from benchmarks.databases import DATABASES, POSTGRESQL, Database, Server
-from benchmarks.tables import QUICK, Sizes, growth, speed
+from benchmarks.tables import QUICK, Sizes, growth, shapes, speed
 
 ROW_NAMES = list(
-    dict.fromkeys(row.name for table in (speed, growth) for row in table.rows(POSTGRESQL, QUICK))
+    dict.fromkeys(
+        row.name for table in (speed, growth, shapes) for row in table.rows(POSTGRESQL, QUICK)
+    )
 )
 COUNT = click.IntRange(min=1)
 
@@ -23,7 +25,7 @@ COUNT = click.IntRange(min=1)
     "--db",
     multiple=True,
     type=click.Choice(list(DATABASES)),
-    help="Repeatable. By default speed runs on all three, and growth and cost on PostgreSQL.",
+    help="Repeatable. By default speed runs on all three, and the other tables on PostgreSQL.",
 )
 @click.option("--runs", type=COUNT, help="Runs of each trial. By default 5, or 1 with --quick.")
 @click.option("--quick", is_flag=True, help="Small sizes, for tuning and not for publishing.")
@@ -56,16 +58,20 @@ def main(
         backlog_runs=min(runs, sizes.backlog_runs),
     )
     chosen = [DATABASES[name] for name in db]
-    speed_rows, growth_rows = (
+    speed_rows, growth_rows, shape_rows = (
         [
             row
             for database in chosen or usual
             for row in table.rows(database, sizes)
             if row.name.startswith(only or "")
         ]
-        for table, usual in [(speed, DATABASES.values()), (growth, [POSTGRESQL])]
+        for table, usual in [
+            (speed, DATABASES.values()),
+            (growth, [POSTGRESQL]),
+            (shapes, [POSTGRESQL]),
+        ]
     )
-    rows = speed_rows + growth_rows
+    rows = speed_rows + growth_rows + shape_rows
     if not rows:
         raise click.UsageError("Those rows do not run on that database.")
     for database in {row.ours.trial.database for row in rows}:
@@ -77,6 +83,8 @@ def main(
         click.echo(report.table("Speed", "Peer", speed_rows, results))
     if growth_rows:
         click.echo(report.table("Growth and cost", "Against", growth_rows, results))
+    if shape_rows:
+        click.echo(report.table("Other inputs", "Against", shape_rows, results))
     click.echo(report.conditions(rows, runs, sizes.backlog_runs), nl=False)
     sys.exit(0 if all(trial in results for trial in trials) else 1)
 

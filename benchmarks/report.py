@@ -40,7 +40,9 @@ def number(value: float) -> str:
 
 def _cells(row: Row, results: Results) -> list[str]:
     subject = [row.name, row.work, row.ours.trial.database.title]
-    target = f"{row.target.words} {row.target.bound:g}{'x' if row.other else row.unit}"
+    target = ""
+    if row.target:
+        target = f"{row.target.words} {row.target.bound:g}{'x' if row.other else row.unit}"
     if any(trial not in results for trial in row.trials):
         return [*subject, "", "", "", target, "**failed**"]
     ours = results[row.ours.trial][row.ours.name]
@@ -49,5 +51,5 @@ def _cells(row: Row, results: Results) -> list[str]:
         other = results[row.other.trial][row.other.name]
         judged = ours / other
         comparison = [f"{number(other)}{row.unit} ({row.other.label})", f"{number(judged)}x"]
-    verdict = "met" if row.target.is_met(judged) else "**missed**"
+    verdict = "" if not row.target else "met" if row.target.is_met(judged) else "**missed**"
     return [*subject, f"{number(ours)}{row.unit}", *comparison, target, verdict]

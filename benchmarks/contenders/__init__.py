@@ -50,7 +50,7 @@ FIRM_1 = Contender(title="firm 1.0", module="firm_1", setting=tuning.FIRM_1)
 FLOOR = Contender(
     title="floor",
     module="floor",
-    setting="sqlite3 or PyMySQL alone, Solid Queue's jobs and ready tables with their indexes, "
+    setting="sqlite3 or PyMySQL alone, a jobs table, and a ready table with its two indexes, "
     "one durable transaction, executemany",
     is_peer=False,
 )

@@ -13,11 +13,6 @@ CREATE TABLE jobs (
     id {id} PRIMARY KEY, queue_name VARCHAR(255) NOT NULL, class_name VARCHAR(255) NOT NULL,
     arguments TEXT, priority INTEGER NOT NULL DEFAULT 0, active_job_id VARCHAR(255),
     scheduled_at DATETIME(6), finished_at DATETIME(6), created_at DATETIME(6) NOT NULL);
-CREATE INDEX jobs_by_active_job_id ON jobs (active_job_id);
-CREATE INDEX jobs_by_class_name ON jobs (class_name);
-CREATE INDEX jobs_by_finished_at ON jobs (finished_at);
-CREATE INDEX jobs_for_filtering ON jobs (queue_name, finished_at);
-CREATE INDEX jobs_for_alerting ON jobs (scheduled_at, finished_at);
 CREATE TABLE ready (
     job_id {id} PRIMARY KEY, queue_name VARCHAR(255) NOT NULL,
     priority INTEGER NOT NULL DEFAULT 0, created_at DATETIME(6) NOT NULL);

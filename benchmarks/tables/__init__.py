@@ -49,7 +49,7 @@ class Row:
     name: str
     work: str
     unit: str
-    target: Target
+    target: Target | None
     ours: Figure
     other: Figure | None = None
 

@@ -4,13 +4,13 @@ from benchmarks.contenders import FIRM_1, FLOOR, HUEY, OURS, PGQUEUER, Contender
 from benchmarks.databases import MYSQL, POSTGRESQL, SQLITE, Database
 from benchmarks.tables import Figure, Row, Sizes, Target
 from benchmarks.trials import Trial
-from benchmarks.trials.speed import bare_insert, command_line, latency, throughput
+from benchmarks.trials.speed import bare_insert, command_line, latency, supervised, throughput
 
 
 def rows(database: Database, sizes: Sizes) -> list[Row]:
     return [
         *_drain(database, sizes),
-        *([_drain_by_command(sizes)] if database is POSTGRESQL else []),
+        *(_drain_by_command(sizes) if database is POSTGRESQL else []),
         _bulk(database, sizes),
         _single(database, sizes),
         _latency(database, sizes),
@@ -40,16 +40,22 @@ def _drain(database: Database, sizes: Sizes) -> list[Row]:
     ]
 
 
-def _drain_by_command(sizes: Sizes) -> Row:
+def _drain_by_command(sizes: Sizes) -> list[Row]:
     theirs = Trial(command_line, PGQUEUER, POSTGRESQL, (sizes.bulk,))
-    return Row(
-        name="drain-command",
-        work=f"Drain {sizes.bulk:,} by command line, start-up included",
-        unit="/s",
-        target=Target("at least", 2),
-        ours=Figure(Trial(command_line, OURS, POSTGRESQL, (sizes.bulk,)), "drain"),
-        other=Figure(theirs, "drain", PGQUEUER.title),
-    )
+    return [
+        Row(
+            name=name,
+            work=f"Drain {sizes.bulk:,} by `firm queue {command}`, start-up included",
+            unit="/s",
+            target=Target("at least", 2),
+            ours=Figure(Trial(trial, OURS, POSTGRESQL, (sizes.bulk,)), "drain"),
+            other=Figure(theirs, "drain", PGQUEUER.title),
+        )
+        for name, command, trial in [
+            ("drain-command", "drain", command_line),
+            ("drain-supervised", "start", supervised),
+        ]
+    ]
 
 
 def _bulk(database: Database, sizes: Sizes) -> Row:

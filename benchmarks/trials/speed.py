@@ -1,12 +1,15 @@
 """Trials that any contender can run. Rates are jobs a second."""
 
+import time
+from contextlib import closing
 from statistics import median
 
-from benchmarks.contenders import Contender
+from benchmarks.contenders import OUR_QUEUE, Contender
 from benchmarks.databases import Database
-from benchmarks.ledger import RunFailed
+from benchmarks.ledger import RunFailed, wait_until
 from benchmarks.sandbox import sandbox
 from benchmarks.trials import Figures
+from firm_queue import Queue
 
 WARM_UP_JOBS = 2
 
@@ -27,6 +30,21 @@ def command_line(contender: Contender, database: Database, jobs: int) -> Figures
         box.call("common.enqueue", job="noop", jobs=jobs, bulk=True)
         database.analyze(box.url)
         draining = box.run(box.script(*contender.drain_command))
+        box.check(range(jobs))
+    return {"drain": jobs / draining}
+
+
+def supervised(contender: Contender, database: Database, jobs: int) -> Figures:
+    with sandbox(contender, database, jobs=jobs) as box:
+        box.call("common.enqueue", job="noop", jobs=jobs, bulk=True)
+        database.analyze(box.url)
+        with closing(Queue(box.url)) as queue:
+            queue.counts()  # connects before the clock starts
+            started = time.perf_counter()
+            with box.started(box.script("firm", "queue", "start", OUR_QUEUE)):
+                box.ledger.wait_for(range(jobs))
+                wait_until(lambda: not queue.jobs(state="claimed", limit=1), "the last outcomes")
+                draining = time.perf_counter() - started
         box.check(range(jobs))
     return {"drain": jobs / draining}
 
