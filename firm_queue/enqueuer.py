@@ -1,7 +1,9 @@
 """The methods that put a job in the queue."""
 
-from dataclasses import dataclass, field, replace
 from typing import Generic, ParamSpec, Unpack
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from firm_core.borrowed import Conn
 from firm_core.errors import ConfigurationError
@@ -13,21 +15,14 @@ from firm_queue.model.options import Options, Using
 P = ParamSpec("P")
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     """All that goes into a job but its arguments."""
 
     name: str
     lane: int
     arguments: Arguments
     intake: Intake
-    options: Options = field(default_factory=Options)
-
-    def prepare(self, args: tuple[object, ...], kwargs: dict[str, object]) -> PreparedJob:
-        encoded, o = self.arguments.encode(args, kwargs), self.options
-        return PreparedJob(
-            self.name, encoded, self.lane, o.queue, o.priority, o.labels, o.delay, o.at
-        )
+    options: Options = Options()
 
 
 class Enqueuer(Generic[P]):
@@ -50,11 +45,11 @@ class Enqueuer(Generic[P]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         """Add the job. Without `conn`, it is committed and synced when this returns."""
-        return self._recipe.intake.one(self._recipe.prepare(args, kwargs), self._conn)
+        return self._recipe.intake.one(self._prepared(args, kwargs), self._conn)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         """`enqueue`, without blocking the event loop."""
-        return await self._recipe.intake.aone(self._recipe.prepare(args, kwargs), self._conn)
+        return await self._recipe.intake.aone(self._prepared(args, kwargs), self._conn)
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> PreparedJob:
         """Check and encode the job now, for `Queue.enqueue_many`."""
@@ -62,7 +57,12 @@ class Enqueuer(Generic[P]):
             raise ConfigurationError(
                 "A prepared job has no transaction of its own: pass conn= to enqueue_many."
             )
-        return self._recipe.prepare(args, kwargs)
+        return self._prepared(args, kwargs)
+
+    def _prepared(self, args: tuple[object, ...], kwargs: dict[str, object]) -> PreparedJob:
+        r, o = self._recipe, self._recipe.options
+        encoded = r.arguments.encode(args, kwargs)
+        return PreparedJob(r.name, encoded, r.lane, o.queue, o.priority, o.labels, o.delay, o.at)
 
     def __repr__(self) -> str:
         return f"<job {self.name}>"

@@ -1,9 +1,11 @@
 """Where and when a job is enqueued."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypedDict
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, microseconds, seconds, to_moment
@@ -23,8 +25,7 @@ class Using(TypedDict, total=False):
     at: datetime | None
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     queue: str = "default"
     priority: int = 0
     labels: tuple[str, ...] = ()
