@@ -84,6 +84,7 @@ def test_by_default_every_role_resumes_within_five_seconds_of_a_minutes_outage(
         assert 2 <= len(process.complaints) <= 6
 
 
+@pytest.mark.slow
 def test_every_role_resumes_after_the_server_was_read_only(fleet, queue, ledger, own_server):
     """Dispatchers can see the heartbeats run out, but know that nobody could have sent one."""
 

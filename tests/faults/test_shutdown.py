@@ -184,6 +184,7 @@ def test_a_stop_that_meets_an_interpreter_as_it_starts_is_a_clean_exit(
     assert "KeyboardInterrupt" not in supervisor.log
 
 
+@pytest.mark.slow
 def test_sigterm_at_any_moment_of_start_up_leaves_nothing_behind(fleet, queue, ledger):
     """The moments are spread over a measured start-up, with jobs waiting to be claimed."""
     queue.enqueue_many(queue.by_name("nap").prepare(n, 0.05) for n in range(1000))
