@@ -114,9 +114,16 @@ def _dump(value: Any) -> object:
 
 
 def _load(kind: Any, plain: object) -> object:
-    if _is_model(kind):
+    if not _is_model(kind):
+        return plain  # msgspec then checks that it is of the annotated type
+    from pydantic import ValidationError
+
+    try:
         return kind.model_validate_json(msgspec.json.encode(plain))
-    return plain  # msgspec then checks that it is of the annotated type
+    except ValidationError as error:
+        # Pydantic's own message quotes the input, and a worker would log it.
+        problems = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()]
+        raise ValueError(f"not a valid {kind.__name__} ({'; '.join(problems[:5])})") from None
 
 
 def _as_lists(plain: Any) -> Any:
