@@ -1,5 +1,6 @@
 """The caller's transaction, given as `conn=`. We never commit, roll back, close or retry it."""
 
+import asyncio
 import functools
 import sys
 import weakref
@@ -104,7 +105,13 @@ async def call_with(
 
         result = await sync_to_async(function)(conn)
     else:
-        result = await offload(function, conn)
+        call = asyncio.ensure_future(offload(function, conn))
+        try:
+            result = await asyncio.shield(call)
+        except asyncio.CancelledError:
+            # A thread cannot be cancelled, and must not go on writing after the caller's rollback.
+            await asyncio.gather(call, return_exceptions=True)
+            raise
     return result
 
 

@@ -1,6 +1,7 @@
 """`conn=` with SQLAlchemy's connections and sessions, on every driver."""
 
 import asyncio
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -118,6 +119,35 @@ def test_an_async_enqueue_joins_a_sync_session_of_the_calling_thread(queue, engi
     assert census(queue) == {"ready": 1}
 
 
+@pytest.mark.only("sqlite")
+def test_a_cancelled_async_enqueue_has_let_go_of_a_sync_connection(queue, engine, note):
+    reached, go_on = threading.Event(), threading.Event()
+
+    async def main(conn):
+        task = asyncio.create_task(note.using(conn=conn).aenqueue())
+        await asyncio.to_thread(reached.wait)
+        task.cancel()
+        done, _ = await asyncio.wait([task], timeout=0.05)
+        go_on.set()
+        await asyncio.wait([task])
+        assert (done, task.cancelled()) == (set(), True)
+
+    with engine.connect() as conn:
+        sa.event.listen(conn, "after_cursor_execute", lambda *_: reached.set() or go_on.wait())
+        asyncio.run(main(conn))
+    assert census(queue) == {}
+
+
+@pytest.mark.only("mariadb", "mysql")
+def test_the_callers_character_set_and_sql_mode_change_no_value(queue, url, note, ran):
+    unusual = {"charset": "latin1", "sql_mode": "ANSI,NO_BACKSLASH_ESCAPES"}
+    with sa.create_engine(url, connect_args=unusual, poolclass=sa.NullPool).begin() as conn:
+        for labels in ([], ["größe\\"]):
+            note.using(conn=conn, queue="größe", labels=labels).enqueue(TEXT)
+    assert (queue.drain(queues="größe"), len(queue.jobs(label="größe\\"))) == (2, 1)
+    assert ran == [TEXT, TEXT]
+
+
 def test_a_refused_argument_leaves_the_callers_transaction_usable(queue, engine, note, order_count):
     with engine.begin() as conn:
         conn.execute(orders.insert())
@@ -192,12 +222,12 @@ def test_a_long_transaction_holds_up_no_worker_caller_or_operator(make_queue, en
         enqueue_on(slow)
         with engine.begin() as quick:
             enqueue_on(quick)
-        failing = job.enqueue(fails=True)
+        job.enqueue(fails=True)
         with queue.running():
-            wait_for(queue, failing, "failed")
+            wait_until(lambda: census(queue) == {"scheduled": 1, "failed": 1})
             queue.pause()
             assert queue.retry_all(label="shared") == 1
-            assert queue.cancel_all() >= 2
+            assert queue.cancel_all() == 2
             queue.resume()
             wait_until(lambda: census(queue) == {})
     assert errors == []
