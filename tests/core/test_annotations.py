@@ -185,8 +185,8 @@ def test_a_value_that_spells_out_to_an_astronomical_one_is_refused(annotation, w
     value = wrap([])
     for _ in range(45):
         value = wrap([value, value])
-    with pytest.raises(UnstorableValue, match="size limit"):
-        Shape(annotation).lower(value)
+    with pytest.raises(UnstorableValue, match="size limit of 20,000 bytes"):
+        Shape(annotation).lower(value, limit=20_000)
 
 
 @WRAPPERS

@@ -1,10 +1,12 @@
 """A queue on an engine of the user's, or on a driver other than the default."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from firm_core.errors import ConfigurationError
+from firm_core.errors import ConfigurationError, MigrationNeeded
 from firm_queue import Queue, Retry
 from tests.queue.drivers import SYNC_DRIVERS, with_driver
 from tests.queue.states import census
@@ -19,7 +21,7 @@ SETTINGS = {
 def check_every_operation(queue):
     ran = []
     job = queue.job(ran.append, name="größe🙂")
-    failing = queue.job(lambda: 1 / 0, name="failing", retry=Retry(2, backoff=0))
+    failing = queue.job(lambda: 1 / 0, name="it's \\ failing", retry=Retry(2, backoff=0))
     job.enqueue(-1)
     queue.enqueue_many(job.using(labels="🙂").prepare(number) for number in range(100))
     failing.enqueue()
@@ -29,7 +31,7 @@ def check_every_operation(queue):
     assert sorted(ran) == list(range(-1, 100))
     assert census(queue) == {"finished": 101, "failed": 1, "cancelled": 1}
     assert len(queue.jobs(name="größe🙂", label="🙂")) == 100
-    assert (queue.retry_all(), queue.discard_all(state="ready")) == (1, 1)
+    assert (queue.retry_all(name=failing.name), queue.discard_all(state="ready")) == (1, 1)
 
 
 @pytest.mark.parametrize("driver", SYNC_DRIVERS)
@@ -39,9 +41,10 @@ def test_every_operation_works_on_each_driver(make_queue, url, driver, given):
 
 
 @pytest.mark.only("mariadb")
-def test_an_engine_may_name_mariadb_and_a_narrow_character_set(make_queue, url):
+def test_an_engine_may_name_mariadb_a_narrow_character_set_and_a_sql_mode(make_queue, url):
     url = sa.make_url(url).set(drivername="mariadb+pymysql", query={"charset": "latin1"})
-    check_every_operation(make_queue(sa.create_engine(url)))
+    mode = {"sql_mode": "ANSI,NO_BACKSLASH_ESCAPES,ONLY_FULL_GROUP_BY"}
+    check_every_operation(make_queue(sa.create_engine(url, connect_args=mode)))
 
 
 @pytest.mark.parametrize("isolation", ["AUTOCOMMIT", "SERIALIZABLE"])
@@ -50,7 +53,7 @@ def test_the_engines_isolation_level_changes_nothing(make_queue, url, engine, is
     check_every_operation(queue)
     with engine.begin() as conn:
         conn.exec_driver_sql("DROP TABLE firm_queue_scheduled_executions")
-    with pytest.raises(Exception, match="A table is missing"):
+    with pytest.raises(MigrationNeeded):
         queue.by_name("half").using(delay=60).enqueue()
     with engine.connect() as conn:
         names = conn.exec_driver_sql("SELECT name FROM firm_queue_jobs").scalars().all()
@@ -76,6 +79,15 @@ def test_a_full_pool_starves_nothing_and_its_connection_is_left_as_it_was(make_q
         assert conn.connection.dbapi_connection is driver_connection
         assert conn.exec_driver_sql(SETTINGS[engine.name]).all() == before
     engine.dispose()
+
+
+def test_no_more_connections_are_opened_than_pool_size(make_queue, engine):
+    opened = []
+    sa.event.listen(engine, "connect", lambda connection, record: opened.append(connection))
+    job = make_queue(engine, pool_size=2).by_name("job")
+    with ThreadPoolExecutor(10) as threads:
+        assert len(set(threads.map(job.enqueue, range(50)))) == 50
+    assert 1 <= len(opened) <= 2
 
 
 @pytest.mark.only("postgresql")

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 import pytest
 
+from firm_core.errors import DatabaseError
 from firm_queue import current_job
 from firm_queue.model.arguments import SIZE_LIMIT
 from tests.queue.states import census, states, wait_for
@@ -164,7 +165,7 @@ def test_a_bulk_enqueue_that_the_database_refuses_halfway_writes_nothing(queue, 
     with engine.begin() as conn:
         conn.exec_driver_sql("CREATE UNIQUE INDEX once ON firm_queue_ready_executions (priority)")
     big = "x" * (SIZE_LIMIT - 100)  # so that the first jobs are written before the last is met
-    with pytest.raises(Exception, match="refused the operation"):
+    with pytest.raises(DatabaseError, match="refused the operation"):
         queue.enqueue_many(note.using(priority=p).prepare(big) for p in (1, 2, 3, 1))
     with engine.connect() as conn:
         assert conn.exec_driver_sql("SELECT count(*) FROM firm_queue_jobs").scalar() == 0

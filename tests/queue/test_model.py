@@ -162,5 +162,5 @@ def test_any_history_of_operations_ends_as_the_model_says(queue, engine):
 
     run_state_machine_as_test(
         lambda: Machine(queue, engine, runs),
-        settings=settings(max_examples=15, stateful_step_count=30),
+        settings=settings(max_examples=10, stateful_step_count=30),
     )

@@ -117,13 +117,15 @@ def test_a_pause_lets_a_running_job_end_and_takes_back_those_claimed_ahead(queue
     @queue.job
     def pause_and_wait():
         queue.pause()
+        # Once a later job has run, the worker has no claim in flight from before the pause.
+        wait_for(queue, note.using(queue="other").enqueue("other"), "finished")
         wait_until(lambda: queue.counts()["claimed"] == 1)
 
     before, after = [note.prepare("before")] * 300, [note.prepare("after")] * 300
     queue.enqueue_many([*before, pause_and_wait.prepare(), *after])
-    queue.drain(threads=1)
-    assert census(queue) == {"finished": 301, "ready": 300}
-    assert ran == ["before"] * 300
+    queue.drain(queues="default:1;other:1")
+    assert census(queue) == {"finished": 302, "ready": 300}
+    assert ran == ["before"] * 300 + ["other"]
     assert {job.attempts for job in queue.jobs(state="ready")} == {0}
 
 

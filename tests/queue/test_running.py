@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import threading
+from collections import Counter
 
 import pytest
 
@@ -125,6 +126,13 @@ def test_drain_also_runs_the_jobs_that_jobs_enqueue(queue):
 
     count_down.enqueue(4)
     assert queue.drain() == 9
+
+
+def test_many_jobs_with_sizeable_arguments_are_claimed_whole(queue, note, ran):
+    texts = ["\\" * size for size in (4000, 5900, 6100)] * 100
+    queue.enqueue_many(map(note.prepare, texts))
+    queue.drain()
+    assert Counter(map(len, ran)) == Counter(map(len, texts))
 
 
 @on_one_database
