@@ -5,7 +5,6 @@ import inspect
 import logging
 import queue
 import threading
-import traceback
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +12,11 @@ from functools import partial
 from typing import Any
 
 from firm_core.errors import ConfigurationError, FirmError
-from firm_core.text import printable, storable, unknown
+from firm_core.text import printable, unknown
+from firm_core.tracebacks import message_of, traceback_of
 
 #: Runs an async hook to its end.
 Runner = Callable[[Coroutine[Any, Any, Any]], object]
-
-_LONGEST_MESSAGE = 2000
 
 
 @dataclass(frozen=True)
@@ -102,10 +100,8 @@ class Events:
     def error(self, message: str, error: BaseException) -> None:
         """Report an error that nobody is there to catch."""
         # Our own errors explain themselves; for any other, the traceback is the explanation.
-        trace = None if isinstance(error, FirmError) else error
-        # Unlike str(), this copes with an exception whose __str__ raises.
-        text = storable(str(traceback.TracebackException.from_exception(error)), _LONGEST_MESSAGE)
-        self.log.error("%s: %s", message, printable(text), exc_info=trace)
+        trace = None if isinstance(error, FirmError) else (type(error), error, error.__traceback__)
+        self.log.error("%s: %s", message, printable(message_of(error)), exc_info=trace)
         if self._on_error:
             try:
                 _complete(self._on_error(error), asyncio.run)
@@ -143,9 +139,8 @@ class HookThread:
 
 def _indent_traceback(record: logging.LogRecord) -> bool:
     """Formatters print `exc_text` as it is. No exception's text may pass for a log line."""
-    if record.exc_info and record.exc_info[1]:
-        pieces = traceback.format_exception(record.exc_info[1])
-        lines = "".join(storable(piece, _LONGEST_MESSAGE) for piece in pieces).splitlines()
+    if record.exc_info and record.exc_info[1] is not None:
+        lines = traceback_of(record.exc_info[1], record.exc_info[2]).splitlines()
         record.exc_text = "\n".join(f"    {printable(line)}" for line in lines)
     return True
 

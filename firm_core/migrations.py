@@ -5,6 +5,9 @@ connection run the same statements. A revision's `upgrade(op)` is handed its ope
 leaves alembic's global `op` to the user's own history.
 """
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,25 @@ from typing import Any
 from firm_core.dialects.base import Dialect
 from firm_core.text import unknown
 from firm_core.transactions import Transaction
+
+_PREFIXES = ("firm_queue_", "firm_cache_", "firm_channel_", "firm_audit_")
+
+
+def include_name(name: str | None, type_: str, parent_names: object) -> bool:
+    """For alembic's `context.configure`: keeps autogenerate from dropping our tables."""
+    return not (type_ == "table" and name is not None and name.startswith(_PREFIXES))
+
+
+@contextmanager
+def _without_alembics_log() -> Iterator[None]:
+    """Its lines would say that it is only generating SQL, while we go on to run it."""
+    log = logging.getLogger("alembic")
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 @dataclass(frozen=True)
@@ -61,6 +83,7 @@ class Migrations:
             "(version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
         )
 
+    @_without_alembics_log()
     def _statements(self, dialect: Dialect, current: str | None) -> list[str]:
         from alembic.operations import Operations
         from alembic.runtime.migration import MigrationContext

@@ -49,6 +49,10 @@ class RoleLoop:
         self._thread = threading.Thread(target=self.run, name=f"firm-{self._name}", daemon=True)
         self._thread.start()
 
+    @property
+    def is_running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
     def wake(self) -> None:
         """Cut the current wait short, or the next one. Safe in any thread or signal handler."""
         if self._bell.empty():

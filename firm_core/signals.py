@@ -1,5 +1,6 @@
 """Stop signals for a long-running command, caught from its first moment."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -13,15 +14,17 @@ _CAN_BLOCK = hasattr(signal, "pthread_sigmask")
 class StopSignals:
     """SIGTERM and SIGINT ask for a graceful stop, and SIGQUIT for one at once.
 
-    A child process takes a second signal as the first: it gets each from both its process group
-    and its supervisor.
+    A supervised process ignores SIGINT, and hears of a Ctrl-C from its supervisor. The programs
+    that its jobs have started inherit that, so they are not killed in the middle of the grace.
     """
 
-    def __init__(self, *, second_means_now: bool) -> None:
-        self._second_means_now = second_means_now
+    def __init__(self, *, supervised: bool = False) -> None:
+        self._supervised = supervised
         self._requested = False
         self._stop: Callable[[bool], None] | None = None
         self._catch()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._let_go)
 
     def deliver_to(self, stop: Callable[[bool], None]) -> bool:
         """From now on call `stop(now)`. Returns False if a stop was asked for during start-up."""
@@ -37,12 +40,20 @@ class StopSignals:
     def _catch(self) -> None:
         if threading.current_thread() is threading.main_thread():
             for number in _NUMBERS:
-                signal.signal(number, self._handle)
+                ignored = self._supervised and number == signal.SIGINT
+                signal.signal(number, signal.SIG_IGN if ignored else self._handle)
             if _CAN_BLOCK:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, _NUMBERS)
 
+    def _let_go(self) -> None:
+        """A process that a job forks must die of SIGTERM, as `multiprocessing` expects."""
+        for number in _NUMBERS:
+            if signal.getsignal(number) == self._handle:
+                signal.signal(number, signal.SIG_DFL)
+
     def _handle(self, number: int, frame: object) -> None:
-        again = self._requested and self._second_means_now
+        # A supervised process may get one stop twice: from its group, and from its supervisor.
+        again = self._requested and not self._supervised
         self.request(now=again or number == getattr(signal, "SIGQUIT", None))
 
 

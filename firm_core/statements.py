@@ -1,6 +1,6 @@
 """Statements that are built once with SQLAlchemy Core and compiled once for each driver."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 

@@ -25,9 +25,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(str(name), list(known), n=1)), None)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownOption:
     """The error for a name that does not exist, with the nearest that does."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(names)}."
+    similar = nearest(name, names)
+    advice = f"Did you mean {similar!r}?" if similar else f"Choose from {', '.join(names)}."
     return UnknownOption(f"Unknown {kind} {name!r}. {advice}")

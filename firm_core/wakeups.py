@@ -69,6 +69,8 @@ class Wakeups:
     def close(self) -> None:
         """Wait for listeners that have been stopped to let go of their connections."""
         for loop in list(self._ending):
+            if loop.is_running and self._dialect.notifies:
+                self._notify()  # it may be waiting for one
             loop.join(timeout=1)
 
     def _ring(self) -> bool:

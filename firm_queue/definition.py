@@ -9,6 +9,7 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
+from firm_core.modules import import_path
 from firm_core.text import unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
@@ -103,10 +104,4 @@ def _module_of(function: Callable[..., Any]) -> str:
         return function.__module__
     if module.__spec__:
         return module.__spec__.name
-    path = Path(getattr(module, "__file__", "__main__"))
-    parts = [path.stem]
-    for folder in path.resolve().parents:
-        if not (folder / "__init__.py").exists():
-            break
-        parts.insert(0, folder.name)
-    return ".".join(parts)
+    return import_path(Path(getattr(module, "__file__", "__main__")))[1]

@@ -72,7 +72,7 @@ blocked = _executions(
     "blocked",
     _column("waits_for", _NAME),  # a worker that knows this job name
     sa.Index("firm_queue_blocked_by_queue", "waits_for", "queue", "priority", "due_at", "job_id"),
-    sa.Index("firm_queue_blocked_by_age", "waits_for", "since"),
+    sa.Index("firm_queue_blocked_by_age", "waits_for", "queue", "since"),
 )
 # No index on the owner: the table is small, and only recovery looks a claim up that way.
 claimed = _executions("claimed", _column("process_id", _KEY))

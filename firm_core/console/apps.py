@@ -3,11 +3,13 @@
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import TypeVar
 
 import click
 
 from firm_core.errors import ConfigurationError
+from firm_core.modules import import_path
 
 T = TypeVar("T")
 
@@ -27,19 +29,23 @@ database_option = click.option(
 
 def load(app: str, kind: type[T]) -> T:
     """Import from the working directory. The attribute may be left out if there is only one."""
-    path, _, attribute = app.strip().partition(":")
-    name = path.removeprefix("./").removesuffix(".py").replace("/", ".").replace(os.sep, ".")
+    name, _, attribute = app.strip().partition(":")
+    folder = Path.cwd()
+    if name.endswith(".py"):
+        folder, name = import_path(Path(name))
+    name = name.removeprefix("./").replace("/", ".")
     if not all(name.split(".")):
         raise ConfigurationError(f"{app!r} must look like shop.jobs:queue, from this directory.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+    for entry in (os.getcwd(), str(folder)):
+        if entry not in sys.path:
+            sys.path.insert(0, entry)
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # the application's own import failed, and its traceback says where
         raise ConfigurationError(
-            f"Cannot import {name!r} from {os.getcwd()}. Name it as package.module:attribute."
+            f"Cannot import {name!r} from {folder}. Name it as package.module:attribute."
         ) from None
     found = {key: value for key, value in vars(module).items() if isinstance(value, kind)}
     if attribute in found:

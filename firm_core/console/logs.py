@@ -31,6 +31,9 @@ def configure() -> None:
     if level and level not in _LEVELS:
         raise unknown(_VARIABLE, level, _LEVELS)
     ours = logging.getLogger("firm")
+    for name, logger in list(ours.manager.loggerDict.items()):
+        if name.partition(".")[0] == "firm" and isinstance(logger, logging.Logger):
+            logger.disabled = False  # dictConfig turns off every logger that it does not name
     if not ours.hasHandlers():
         logging.basicConfig(format="%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s")
         level = level or "info"

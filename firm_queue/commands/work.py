@@ -10,6 +10,7 @@ from firm_core.console import apps, flags, logs, output
 from firm_core.signals import StopSignals
 from firm_core.text import counted, unknown
 from firm_queue.commands.app import load_for_work, open_queue, with_queue
+from firm_queue.running.child import Child
 from firm_queue.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,12 +28,15 @@ def start(app: str, database_url: str | None) -> None:
     SIGTERM or Ctrl-C lets running jobs end within the shutdown grace. A second one, or SIGQUIT,
     puts them back at once.
     """
-    signals = StopSignals(second_means_now=True)
+    signals = StopSignals()
+    apps.choose_database(database_url)
+    first = Child(app)  # now, so that it loads SQLAlchemy while this process does
+    click.get_current_context().call_on_close(first.dismiss)
     from firm_queue.roles.supervisor import Supervisor
 
     runtime = load_for_work(app, database_url)
     runtime.database.check()
-    supervisor = Supervisor(runtime, app)
+    supervisor = Supervisor(runtime, app, first)
     if signals.deliver_to(lambda now: supervisor.stop(now=now)):
         supervisor.run()
     runtime.database.close()
@@ -45,7 +49,7 @@ def start(app: str, database_url: str | None) -> None:
 @logs.level_option
 def drain(app: str, database_url: str | None) -> None:
     """Run the jobs of APP that are ready, in this process, then exit."""
-    signals = StopSignals(second_means_now=True)
+    signals = StopSignals()
     queue = open_queue(app, database_url)
     logs.configure()
     running = queue.running()

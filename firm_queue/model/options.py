@@ -50,7 +50,7 @@ class Options(Struct, frozen=True):
 
 
 def _priority(value: object) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**31:
+    if not isinstance(value, int) or isinstance(value, bool) or not -(2**31) <= value < 2**31:
         raise ConfigurationError(
             f"priority must be a whole number of 32 bits, lower first, not {value!r}"
         )

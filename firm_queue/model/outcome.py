@@ -1,18 +1,14 @@
 """A job in a worker's hands, and the value that says what became of it."""
 
-import traceback
 from collections.abc import Sequence
 
 import msgspec
 
-from firm_core.text import storable
+from firm_core.tracebacks import message_of, traceback_of
 from firm_queue.errors import Snooze
 from firm_queue.model.job import State
 from firm_queue.model.names import LONGEST_NAME
 from firm_queue.model.retry import Retry
-
-LONGEST_MESSAGE = 2_000
-LONGEST_TRACEBACK = 16_000
 
 
 class Claim(msgspec.Struct, gc=False):
@@ -83,16 +79,9 @@ def judge(
 def describe(error: BaseException) -> Report:
     kind = type(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-    # This copes with an exception whose __str__ raises. The first frame is the worker's own.
-    frames = error.__traceback__ and error.__traceback__.tb_next
-    details = traceback.TracebackException(kind, error, frames, compact=True)
-    # Each piece is cut first, so that a huge message cannot push the frames out.
-    trace = "".join(storable(piece, LONGEST_MESSAGE) for piece in details.format())
+    frames = error.__traceback__ and error.__traceback__.tb_next  # the first is the worker's own
     return Report(
-        error,
-        storable(name, LONGEST_NAME)[:LONGEST_NAME],
-        storable(str(details), LONGEST_MESSAGE),
-        storable(trace, LONGEST_TRACEBACK),
+        error, ascii(name)[1:-1][:LONGEST_NAME], message_of(error), traceback_of(error, frames)
     )
 
 

@@ -36,7 +36,9 @@ class Dispatcher:
         self._settings = settings = runtime.settings
         self._hooks = HookThread(runtime.events)
         self._announcer = Announcer(runtime, self._hooks)
-        self._role = RoleLoop("dispatcher", self.tick, runtime.events, at_end=self._last_rites)
+        self._role = RoleLoop(
+            "dispatcher", self.tick, runtime.events, at_end=self._recover_last_exits
+        )
         self._events = runtime.events
         self._exits: deque[Exit] = deque()
         self._upkeep_interval = min(1, settings.heartbeat_interval)
@@ -98,7 +100,9 @@ class Dispatcher:
             now = monotonic()
             unbroken = now - self._wrote_at < longest_gap
             fair = unbroken and now - self._writable_since >= self._benefit_of_doubt
-            return recover.recover_expired(tx, self._settings.crash_limit, really=fair)
+            expired = recover.lock_expired(tx)  # even if it is too soon: it proves a write
+            limit = self._settings.crash_limit
+            return [recover.recover(tx, *one, limit) for one in expired] if fair else []
 
         recoveries = self._database.write(recover_if_fair)
         if monotonic() - self._wrote_at >= longest_gap:
@@ -110,9 +114,9 @@ class Dispatcher:
 
     def _fail_unknown(self) -> bool:
         patience, more = self._settings.unknown_job_timeout, False
-        for name in self._database.read(partial(dispatch.forsaken_names, patience=patience)):
+        for name, queue in self._database.read(partial(dispatch.forsaken, patience=patience)):
             failed = self._database.write(
-                partial(dispatch.fail_unknown, name=name, patience=patience)
+                partial(dispatch.fail_unknown, name=name, queue=queue, patience=patience)
             )
             self._announcer.outcomes(failed)
             more |= len(failed) == dispatch.BATCH
@@ -134,7 +138,7 @@ class Dispatcher:
             self._announcer.emit("jobs_recovered", message, worker=worker, count=count)
         self._announcer.outcomes(recovery.outcomes)
 
-    def _last_rites(self) -> None:
+    def _recover_last_exits(self) -> None:
         try:
             self._recover_exits()
         except Exception as error:

@@ -18,7 +18,7 @@ _PAUSE_AFTER_FAILED_START = 5
 
 
 class Supervisor:
-    def __init__(self, runtime: Runtime, app: str) -> None:
+    def __init__(self, runtime: Runtime, app: str, first: Child) -> None:
         self._runtime = runtime
         self._settings = runtime.settings
         self._app = app
@@ -26,13 +26,14 @@ class Supervisor:
         # On a thread of its own, so that a database that hangs delays no restart and no stop.
         self._roll_call = RoleLoop("roll call", self._call_the_roll, runtime.events)
         self._dispatcher = Dispatcher(runtime)
-        self._children: list[Child] = []
+        self._children = [first]
         self._start_after = 0.0
         self._grace_ends = math.inf
 
     def run(self) -> None:
         events, workers = self._runtime.events, counted(self._settings.processes, "worker")
         events.emit("supervisor_started", f"Supervisor (pid {os.getpid()}) runs {workers}")
+        self._children[0].begin(self._settings.shutdown_grace)
         self._dispatcher.start()
         self._roll_call.start()
         self._role.run()
@@ -54,7 +55,8 @@ class Supervisor:
         if monotonic() >= self._start_after:
             working = sum(child.replaced_at > monotonic() for child in self._children)
             for _ in range(self._settings.processes - working):
-                self._children.append(Child(self._app, self._settings.shutdown_grace))
+                self._children.append(Child(self._app))
+                self._children[-1].begin(self._settings.shutdown_grace)
         return _WATCH_INTERVAL
 
     def _notice_exits(self) -> None:

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from time import monotonic
 
-from firm_core.errors import DatabaseError
+from firm_core.errors import DatabaseError, DatabaseUnavailable
 from firm_core.events import HookThread
 from firm_core.roles import RoleLoop
 from firm_core.text import counted
@@ -51,7 +51,8 @@ class Worker:
         self._hooks = HookThread(runtime.events, self._loop.run)
         self._announcer = Announcer(runtime, self._hooks)
         self._known: dict[str, int] = {}
-        self._lost = False
+        self._given_up_because = ""
+        self._refused_at = math.inf
         self._said_stopping = False
         self._active_at = 0.0
         self._claim_limit = MOST_CLAIMED
@@ -76,6 +77,24 @@ class Worker:
         self.role.wake()
 
     def tick(self) -> float | None:
+        """An outage is waited out. Other errors end the worker, and its jobs are recovered."""
+        if self._given_up_because:
+            return None
+        try:
+            wait = self._work()
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            # A refusal may pass, as a full disk does. After any other error our books may be wrong.
+            self._refused_at = min(self._refused_at, monotonic())
+            lasting = monotonic() - self._refused_at > self._settings.dead_after
+            if lasting or not isinstance(error, DatabaseError):
+                self._given_up_because = "cannot go on after that error"
+            raise
+        self._refused_at = math.inf
+        return wait
+
+    def _work(self) -> float | None:
         pending = self._tenure.pending
         holds_jobs = self._floor.held or (pending and pending.outcomes)
         if self.lifespan.is_over or (self.lifespan.is_stopping and not holds_jobs):
@@ -86,7 +105,7 @@ class Worker:
         if self._tenure.pending:
             reply = self._tenure.settle()
             if reply is None:
-                self._lost = True
+                self._given_up_because = "was presumed dead"
                 return None
             if self._apply(reply):
                 return 0
@@ -150,8 +169,8 @@ class Worker:
 
     def _leave(self) -> None:
         outcomes = self._floor.close()
-        if self._lost:
-            self._say("worker_lost", "was presumed dead, so it has stopped the jobs that it held")
+        if reason := self._given_up_because:
+            self._say("worker_lost", f"{reason}, so it has stopped the jobs that it held")
             return
         self._say_stopping()
         self.lifespan.count(outcomes)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from firm_core.events import HookThread
+from firm_core.text import nearest
 from firm_queue.model.outcome import Claim, Outcome
 from firm_queue.running.current import RunningJob
 from firm_queue.runtime import Runtime
@@ -30,6 +31,10 @@ class Announcer:
         if news is None:
             return
         event, what = news
+        if outcome.state == "blocked" and (
+            similar := nearest(claim.name, self._runtime.definitions)
+        ):
+            what += f" (this one knows {similar!r})"
         job = self._runtime.definitions.get(claim.name)
         on_failure = job.on_failure if job and outcome.state == "failed" else None
         if claim.arguments is None:

@@ -2,12 +2,14 @@
 
 It is a fresh interpreter, never a fork: it inherits no connection, lock or thread of the
 application's, and starts the same way on every system. Its standard input is a pipe from the
-supervisor. Any byte on it is an order to stop, and so is its end, so a child is never an orphan.
+supervisor. After the order to begin, any byte on it is an order to stop, and so is its end, so a
+child is never an orphan.
 """
 
 import math
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -22,11 +24,13 @@ FAILED_TO_START = 78
 TIME_TO_LEAVE = 3
 
 _STOP, _STOP_NOW = b"s", b"n"
+_GRACE = struct.Struct("d")
 _TIME_TO_EXIT = 5
 
 
 class Child:
-    def __init__(self, app: str, grace: float) -> None:
+    def __init__(self, app: str) -> None:
+        """It loads our own modules, then waits for `begin` before it touches the application."""
         self.worker_id = keys.new_key()
         self.was_killed = False
         self.has_registered = False
@@ -35,7 +39,7 @@ class Child:
         self._orders: set[bytes] = set()
         with stop_signals_held():
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, app, self.worker_id, str(grace)],
+                [sys.executable, "-P", "-m", __name__, app, self.worker_id],
                 stdin=subprocess.PIPE,
                 bufsize=0,
             )
@@ -58,28 +62,43 @@ class Child:
         self._process.communicate()  # closes the pipe
         return True
 
+    def begin(self, grace: float) -> None:
+        self._order(_GRACE.pack(grace))
+
     def stop(self, *, now: bool) -> None:
-        order = _STOP_NOW if now else _STOP
+        self._order(_STOP_NOW if now else _STOP)
+
+    def dismiss(self) -> None:
+        """End it if it was never told to begin."""
+        if not self._orders:
+            self._process.kill()
+            self._process.communicate()
+
+    def kill(self) -> None:
+        self.was_killed = True
+        self._process.kill()
+
+    def _order(self, order: bytes) -> None:
         assert self._process.stdin
         if order not in self._orders:
             self._orders.add(order)
             with suppress(OSError):  # it has just ended
                 self._process.stdin.write(order)
 
-    def kill(self) -> None:
-        self.was_killed = True
-        self._process.kill()
 
-
-def _main(app: str, worker_id: str, grace: str) -> None:
-    signals = StopSignals(second_means_now=False)
+def _main(app: str, worker_id: str) -> None:
+    signals = StopSignals(supervised=True)
     orders = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a job must not read our orders
-    threading.Thread(target=_obey, args=(orders, signals, float(grace)), daemon=True).start()
-    try:
-        from firm_queue.commands.app import load_for_work
-        from firm_queue.roles.worker import Worker
+    from firm_queue.commands.app import load_for_work
+    from firm_queue.queue import Queue  # noqa: F401
+    from firm_queue.roles.worker import Worker
 
+    if not (begin := os.read(orders, _GRACE.size)):
+        return
+    (grace,) = _GRACE.unpack(begin)
+    threading.Thread(target=_obey, args=(orders, signals, grace), daemon=True).start()
+    try:
         worker = Worker(load_for_work(app), worker_id)
     except (Exception, SystemExit):
         sys.excepthook(*sys.exc_info())

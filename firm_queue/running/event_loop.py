@@ -31,7 +31,7 @@ class EventLoop:
     def run(self, coroutine: Coroutine[Any, Any, Any]) -> None:
         """From another thread: run `coroutine` to its end, and raise what it raises."""
         error = asyncio.run_coroutine_threadsafe(_caught(coroutine), self.get()).result()
-        if error:
+        if error is not None:
             raise error
 
     def close(self) -> None:

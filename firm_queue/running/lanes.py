@@ -1,7 +1,6 @@
 """A lane runs one pool's jobs of one kind: `def` jobs on threads, or `async def` jobs as tasks."""
 
 import asyncio
-import ctypes
 import queue
 import threading
 from abc import ABC, abstractmethod
@@ -18,6 +17,7 @@ from firm_queue.model.pace import jobs_ahead
 from firm_queue.model.selection import Pool
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
+from firm_queue.running.interrupt import interrupt
 
 #: Jobs that have waited this long for a slot are better off with another worker.
 _STALL = 0.25
@@ -140,11 +140,7 @@ class ThreadLane(Lane):
                 self._deliver(outcome)
 
     def _interrupt(self) -> None:
-        # It is raised at the thread's next line of Python, so a blocking call returns first.
-        for ident in list(self._busy):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(ident), ctypes.py_object(Interrupted)
-            )
+        interrupt(self._busy)
         for _ in range(self._threads):
             self._buffer.put(None)
 

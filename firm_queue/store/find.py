@@ -154,24 +154,23 @@ def ready_sources(tx: Transaction, survey: Survey, pool: Pool, lane: int) -> Ite
             yield Source(_SOME_QUEUES, {"lane": lane, "queues": queues, **best._asdict()})
 
 
-def blocked_names(tx: Transaction) -> Iterator[str]:
+def blocked_groups(tx: Transaction) -> Iterator[tuple[str, str]]:
+    """Each job name that blocked jobs wait for, with each queue that they are in."""
     name = ""
     while name := tx.value(_BLOCKED_NAME_AFTER, {"name": name}):
-        yield name
+        queue = ""
+        while rows := tx.rows(_BLOCKED_HEAD_AFTER, {"name": name, "queue": queue}):
+            queue = _Head(*rows[0]).queue
+            yield name, queue
 
 
 def blocked_sources(
     tx: Transaction, survey: Survey, pool: Pool, lane: int, known: Mapping[str, int]
 ) -> Iterator[Source]:
     """Jobs that have been waiting for a worker with one of the `known` names."""
-    for name in blocked_names(tx) if survey.any_blocked else ():
-        queue = ""
-        while known.get(name) == lane and (
-            rows := tx.rows(_BLOCKED_HEAD_AFTER, {"name": name, "queue": queue})
-        ):
-            queue = _Head(*rows[0]).queue
-            if queue not in survey.paused and pool.serves(queue):
-                yield Source(_BLOCKED, {"name": name, "queue": queue})
+    for name, queue in blocked_groups(tx) if survey.any_blocked else ():
+        if known.get(name) == lane and queue not in survey.paused and pool.serves(queue):
+            yield Source(_BLOCKED, {"name": name, "queue": queue})
 
 
 def _heads(tx: Transaction, pattern: Pattern, lane: int) -> Iterator[_Head]:

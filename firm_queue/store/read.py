@@ -17,6 +17,7 @@ from firm_queue.schema import EXECUTIONS, claimed, failures, jobs, labels
 from firm_queue.store.pause import paused_queues
 
 _LIVE: tuple[State, ...] = ("scheduled", "ready", "blocked", "claimed", "failed")
+_BLOCKED_BY = "no worker that serves its queue has known the name {!r} yet"
 
 _COUNTS = Statement(
     sa.select(
@@ -76,7 +77,8 @@ def search(
     records = {row[0]: row for row in tx.rows(_RECORDS, params)}
     history = defaultdict(list)
     for job_id, attempt, error, message, traceback, moment in tx.rows(_FAILURES, params):
-        history[job_id].append(Failure(attempt, error, message, traceback, from_moment(moment)))
+        texts = json.loads(message), json.loads(traceback)
+        history[job_id].append(Failure(attempt, error, *texts, from_moment(moment)))
     return [_job(row, records[row[0]], history[row[0]]) for row in executions if row[0] in records]
 
 
@@ -135,6 +137,6 @@ def _job(execution: Row, record: Row, history: list[Failure]) -> Job:
         attempts=attempts,
         crashes=crashes,
         failures=tuple(history),
-        blocked_by=f"no worker has known the name {name!r} yet" if state == "blocked" else None,
+        blocked_by=_BLOCKED_BY.format(name) if state == "blocked" else None,
         worker=worker,
     )

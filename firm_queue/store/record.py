@@ -1,5 +1,6 @@
 """Write what became of claimed jobs. Only the owner of a claim can."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -60,7 +61,8 @@ def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
         )
         executions[outcome.state].append((*row, claim.name) if outcome.state == "blocked" else row)
         if report:
-            text = (report.error, report.message, report.traceback)
+            # As ASCII JSON: text that the database's encoding lacks would fail the whole exchange.
+            text = (report.error, json.dumps(report.message), json.dumps(report.traceback))
             failure_rows.append((claim.id, keys.new_key(), moment, claim.attempts + 1, *text))
     for state, rows in executions.items():
         tx.insert_many(EXECUTIONS[state], rows)

@@ -41,12 +41,11 @@ def any_expiring(tx: Transaction, within: float) -> bool:
     return bool(tx.rows(_LOOK, {"within": microseconds(within)}))
 
 
-def recover_expired(tx: Transaction, crash_limit: int, *, really: bool) -> list[Recovery]:
-    """Without `really`, it only proves that a heartbeat could have been written just now."""
-    expired = tx.rows(_LOCK, {"within": 0})
+def lock_expired(tx: Transaction) -> list[tuple[str, str]]:
+    """The workers whose time has run out, each with the cause to give `recover`."""
     return [
-        recover(tx, worker_id, f"(pid {pid} on {hostname}) stopped sending heartbeats", crash_limit)
-        for worker_id, hostname, pid in (expired if really else [])
+        (worker_id, f"(pid {pid} on {hostname}) stopped sending heartbeats")
+        for worker_id, hostname, pid in tx.rows(_LOCK, {"within": 0})
     ]
 
 

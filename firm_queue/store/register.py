@@ -15,6 +15,7 @@ from firm_core.sql import now, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import WorkerInfo
+from firm_queue.model.selection import Pool, parse_pools
 from firm_queue.schema import processes
 
 _THIS = processes.c.id == param("worker_id", processes.c.id)
@@ -33,7 +34,7 @@ _LIST = Statement(
         *processes.c["id", "hostname", "pid", "queues", "stopping", "started_at", "heartbeat_at"]
     ).order_by(processes.c.id)
 )
-_JOB_NAMES = Statement(sa.select(processes.c.job_names))
+_ABILITIES = Statement(sa.select(processes.c.job_names, processes.c.queues))
 
 
 def register(
@@ -84,5 +85,10 @@ def workers(tx: Transaction) -> list[WorkerInfo]:
     ]
 
 
-def known_job_names(tx: Transaction) -> set[str]:
-    return {name for (names,) in tx.rows(_JOB_NAMES) for name in json.loads(names)}
+def abilities(tx: Transaction) -> list[tuple[list[str], Pool]]:
+    """Each pool of each worker, with the job names that the worker knows."""
+    return [
+        (json.loads(names), pool)
+        for names, queues in tx.rows(_ABILITIES)
+        for pool in parse_pools("queues", queues)
+    ]

@@ -116,7 +116,7 @@ def test_a_job_whose_name_no_worker_comes_to_know_fails_after_the_stated_time(fl
     assert timedelta(seconds=2) <= job.since - job.enqueued_at < timedelta(seconds=10)
     (failure,) = job.failures
     assert failure.error.endswith("UnknownJob")
-    assert "No worker that knows 'novel' came within 2 s" in failure.message
+    assert "knows 'novel' and serves 'default' came within 2 s" in failure.message
     eventually(lambda: f"Job novel {job.id} failed" in worker.log)
 
 

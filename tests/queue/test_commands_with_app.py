@@ -129,7 +129,7 @@ def test_the_database_flag_reaches_an_app_that_names_none(project, tmp_path):
         (["--app", "shop.jobs:paint"], "Did you mean shop.jobs:queue?"),
         (["--app", "shop"], "shop has none"),
         (["--app", "pinned"], "Did you mean pinned:a or pinned:b?"),
-        (["--app", "../jobs.py"], "must look like shop.jobs:queue"),
+        (["--app", "../jobs"], "must look like shop.jobs:queue"),
         (["--app", "pinned:a", "--database-url", "sqlite:///c.db"], "in code, which wins"),
         (["--app", "shop.jobs", "--database-url", ""], "--database-url is empty"),
     ],

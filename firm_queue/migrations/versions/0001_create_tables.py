@@ -68,7 +68,7 @@ def upgrade(op: Operations) -> None:
     executions("ready", {"in_order": ["lane", *IN_ORDER], "by_queue": ["lane", "queue", *IN_ORDER]})
     executions(
         "blocked",
-        {"by_queue": ["waits_for", "queue", *IN_ORDER], "by_age": ["waits_for", "since"]},
+        {"by_queue": ["waits_for", "queue", *IN_ORDER], "by_age": ["waits_for", "queue", "since"]},
         waits_for=NAME,
     )
     executions("claimed", {}, process_id=KEY)
