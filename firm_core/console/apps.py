@@ -1,8 +1,11 @@
 """Finds the user's object from `package.module:attribute`, and the database that goes with it."""
 
+import gc
 import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +28,17 @@ database_option = click.option(
     metavar="URL",
     help="By default FIRM_DATABASE_URL, then DATABASE_URL, then sqlite:///firm.db.",
 )
+
+
+@contextmanager
+def importing_for_good() -> Iterator[None]:
+    """For a command's own imports, which stay until exit: the collector need never look at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def load(app: str, kind: type[T]) -> T:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def open_queue(app: str | None, database_url: str | None) -> Queue:
-    from firm_queue.queue import Queue
+    with apps.importing_for_good():
+        from firm_queue.queue import Queue
 
     if database_url is not None and not database_url.strip():
         raise ConfigurationError("--database-url is empty. Give it a URL, or leave it out.")
@@ -29,9 +30,16 @@ def open_queue(app: str | None, database_url: str | None) -> Queue:
     return queue
 
 
-def load_for_work(app: str, database_url: str | None = None) -> Runtime:
+def open_for_work(app: str, database_url: str | None) -> Queue:
     queue = open_queue(app, database_url)
     logs.configure()  # after the import, so that the application's own logging wins
+    with apps.importing_for_good():
+        _ = queue._database.connector.engine  # loads the driver
+    return queue
+
+
+def load_for_work(app: str, database_url: str | None = None) -> Runtime:
+    queue = open_for_work(app, database_url)
     return queue._runtime(queue.settings)
 
 

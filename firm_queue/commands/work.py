@@ -9,7 +9,7 @@ import click
 from firm_core.console import apps, flags, logs, output
 from firm_core.signals import StopSignals
 from firm_core.text import counted, unknown
-from firm_queue.commands.app import load_for_work, open_queue, with_queue
+from firm_queue.commands.app import load_for_work, open_for_work, with_queue
 from firm_queue.running.child import Child
 from firm_queue.settings import Settings
 
@@ -50,8 +50,7 @@ def start(app: str, database_url: str | None) -> None:
 def drain(app: str, database_url: str | None) -> None:
     """Run the jobs of APP that are ready, in this process, then exit."""
     signals = StopSignals()
-    queue = open_queue(app, database_url)
-    logs.configure()
+    queue = open_for_work(app, database_url)
     running = queue.running()
     if signals.deliver_to(lambda now: running.ask_to_stop(0 if now else None)):
         click.echo(f"Ran {counted(running.drain(), 'job')}.")

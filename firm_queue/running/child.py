@@ -17,6 +17,7 @@ import time
 from contextlib import suppress
 
 from firm_core import keys
+from firm_core.console.apps import importing_for_good
 from firm_core.signals import StopSignals, stop_signals_held
 
 FAILED_TO_START = 78
@@ -90,9 +91,10 @@ def _main(app: str, worker_id: str) -> None:
     signals = StopSignals(supervised=True)
     orders = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a job must not read our orders
-    from firm_queue.commands.app import load_for_work
-    from firm_queue.queue import Queue  # noqa: F401
-    from firm_queue.roles.worker import Worker
+    with importing_for_good():
+        from firm_queue.commands.app import load_for_work
+        from firm_queue.queue import Queue  # noqa: F401
+        from firm_queue.roles.worker import Worker
 
     if not (begin := os.read(orders, _GRACE.size)):
         return
