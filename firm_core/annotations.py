@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from firm_core.codec import EXTRA_TYPES, MAX_DEPTH, Refusal
+from firm_core.codec import EXTRA_TYPES, MAX_DEPTH, Refusal, TooBig
 
 _REBUILT_CONTAINERS = (tuple, set, frozenset)
 _LEAVES = frozenset([str, int, float, bool, NoneType])
@@ -28,7 +28,7 @@ class Shape:
     def lower(self, value: object, *, limit: int = 2**20) -> object:
         """The plain data for `value`, once it is proved to rebuild into the same thing."""
         # msgspec and Pydantic have no limits, and would copy a shared part each time they met it.
-        _measure(value, limit, limit, 0)
+        measure(value, limit)
         path: list[str | int] = []
         try:
             plain = _as_lists(msgspec.to_builtins(value, builtin_types=EXTRA_TYPES, enc_hook=_dump))
@@ -61,19 +61,24 @@ class Shape:
 
 def shapes_of(function: Callable[..., Any]) -> dict[str, Shape]:
     """The parameters of `function` that need rebuilding."""
+    parameters = inspect.signature(function).parameters.values()
+    return {one.name: shape for one in parameters if (shape := _shape(function, one.annotation))}
+
+
+def result_shape_of(function: Callable[..., Any]) -> Shape | None:
+    return _shape(function, inspect.signature(function).return_annotation)
+
+
+def _shape(function: Callable[..., Any], written: object) -> Shape | None:
     inner = function.func if isinstance(function, functools.partial) else function
     namespace = getattr(inspect.unwrap(inner), "__globals__", {})
-    shapes = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        # One at a time: a name that is imported only for type checkers must not hide the others.
-        holder = SimpleNamespace(__annotations__={name: parameter.annotation})
-        try:
-            annotation = typing.get_type_hints(holder, namespace)[name]
-        except (NameError, AttributeError, TypeError, SyntaxError):
-            continue
-        if _needs_rebuilding(annotation, set()):
-            shapes[name] = Shape(annotation)
-    return shapes
+    # One at a time: a name that is imported only for type checkers must not hide the others.
+    holder = SimpleNamespace(__annotations__={"one": written})
+    try:
+        annotation = typing.get_type_hints(holder, namespace)["one"]
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return None
+    return Shape(annotation) if _needs_rebuilding(annotation, set()) else None
 
 
 def _needs_rebuilding(annotation: Any, seen: set[int]) -> bool:
@@ -134,7 +139,7 @@ def _as_lists(plain: Any) -> Any:
     return plain
 
 
-def _parts(value: Any) -> Iterable[tuple[Any, Any]] | None:
+def parts_of(value: Any) -> Iterable[tuple[Any, Any]] | None:
     """The index, key or field of each part of a container, and the part."""
     if isinstance(value, (list, deque, *_REBUILT_CONTAINERS)):
         return enumerate(value)
@@ -147,12 +152,17 @@ def _parts(value: Any) -> Iterable[tuple[Any, Any]] | None:
     return list(value) if _is_model(type(value)) else None
 
 
+def measure(value: object, limit: int) -> None:
+    """Refuse a value that is nested too deep, or is sure to pass `limit` when it is stored."""
+    _measure(value, limit, limit, 0)
+
+
 def _measure(value: Any, limit: int, room: int, depth: int) -> int:
     """The room that is left after `value`, which takes at least this much when it is stored."""
     room -= len(value) + 1 if isinstance(value, str | bytes) else 1
     if room < 0:
-        raise Refusal(f"it passes the size limit of {limit:,} bytes; store it, and pass its id")
-    if type(value) in _LEAVES or (parts := _parts(value)) is None:
+        raise TooBig(limit)
+    if type(value) in _LEAVES or (parts := parts_of(value)) is None:
         return room
     if depth >= MAX_DEPTH:
         raise Refusal(f"it is nested over {MAX_DEPTH} deep, or contains itself")
@@ -168,9 +178,9 @@ def _change(given: Any, back: Any, path: list[str | int]) -> str | None:
     if kind is not type(back) and not (kind is int and type(back) is float):
         return f"this {kind.__qualname__} would come back as {type(back).__qualname__}"
     changed = f"this {kind.__qualname__} would come back changed"
-    if kind in _LEAVES or isinstance(given, set | frozenset) or (parts := _parts(given)) is None:
+    if kind in _LEAVES or isinstance(given, set | frozenset) or (parts := parts_of(given)) is None:
         return None if given == back else changed
-    before, after = dict(parts), dict(_parts(back) or ())
+    before, after = dict(parts), dict(parts_of(back) or ())
     if [(type(key), key) for key in before] != [(type(key), key) for key in after]:
         return changed
     for place, part in before.items():

@@ -51,6 +51,8 @@ class _Alchemy(Transaction):
         self._connection = connection
 
     def execute(self, sql: str, params: Any) -> Any:
+        if self.driver.compiler.is_async:
+            sql, params = self.dialect.for_async_driver(sql, params)
         return self._connection.exec_driver_sql(sql, params)
 
     def script(self, sql: str) -> list[Row]:
@@ -77,7 +79,7 @@ def borrow(conn: Conn) -> AbstractContextManager[Loan]:
     if is_async(conn):
         raise WrongConnection(
             f"conn= is an {type(conn).__name__}, so await the async twin of this call, "
-            "such as `await job.using(conn=...).aenqueue()`."
+            "which has an `a` before its name, such as `aenqueue` or `aset`."
         )
     orm = sys.modules.get("sqlalchemy.orm")  # not worth importing for those who do not use it
     if orm and isinstance(conn, orm.Session):

@@ -22,6 +22,7 @@ from firm_core.errors import UnstorableValue
 MAX_DEPTH = 100
 
 _TAG = "$t"
+_TAG_BYTES = _TAG.encode()
 _LARGEST_INT = 10**4000  # Python refuses to read an integer of over 4,300 digits
 _SIMPLE = frozenset([int, str, bool, type(None)])
 _SHORT = 4000  # too short to hold an integer that is too large
@@ -76,19 +77,25 @@ class Refusal(UnstorableValue):
         return str(self.at("value"))
 
 
+class TooBig(Refusal):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it passes the size limit of {limit:,} bytes; store it, and pass its id")
+
+
 class _Lowering:
     """Rewrites one value as plain JSON, and gives up as soon as it must pass the size limit."""
 
-    __slots__ = ("limit", "room")
+    __slots__ = ("binary", "limit", "room")
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, binary: bool = False) -> None:
         self.limit = self.room = limit
+        self.binary = binary
 
     def lower(self, value: Any, depth: int) -> Any:
         kind = type(value)
         self.room -= len(value) + 1 if kind is str or kind is bytes else 1
         if self.room < 0:
-            raise _too_big(self.limit)
+            raise TooBig(self.limit)
         if kind is str:
             return value if value.isascii() else _checked_text(value)
         if kind is int:
@@ -96,7 +103,7 @@ class _Lowering:
             if abs(value) < _LARGEST_INT:
                 return value
             raise Refusal("it has over 4,000 digits")
-        if value is None or kind is bool:
+        if value is None or kind is bool or (kind is bytes and self.binary):
             return value
         if kind is list or kind is dict:
             if depth >= MAX_DEPTH:
@@ -136,6 +143,16 @@ class _Lowering:
         return {_TAG: "dict", "v": list(lowered.items())} if _TAG in lowered else lowered
 
 
+def lower(value: object, *, limit: int, binary: bool = False) -> Any:
+    """The plain data that `encode` writes, for another format. If `binary`, bytes stay bytes."""
+    return _Lowering(limit, binary).lower(value, 0)
+
+
+def restore(plain: Any, written: bytes) -> Any:
+    """The value for `lower`'s data, which has been read from `written`."""
+    return _restore(plain) if _TAG_BYTES in written else plain
+
+
 def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
     """The text for `value`, at most `limit` bytes. Raises `Refusal` for what would not come back.
 
@@ -146,7 +163,7 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
     if not text.isascii():
         text = json.dumps(lowered, separators=(",", ":"))
     if len(text) > limit:
-        raise _too_big(limit)
+        raise TooBig(limit)
     return text
 
 
@@ -190,10 +207,6 @@ def _checked_text(text: str) -> str:
     except UnicodeEncodeError:
         raise Refusal("it holds a lone surrogate, which is not text; pass bytes") from None
     return text
-
-
-def _too_big(limit: int) -> Refusal:
-    return Refusal(f"it passes the size limit of {limit:,} bytes; store it, and pass its id")
 
 
 def _advice(kind: type) -> str:

@@ -28,7 +28,9 @@ class Connector:
     their pool cannot starve a heartbeat.
     """
 
-    def __init__(self, target: Target | Location, stall_timeout: float) -> None:
+    def __init__(
+        self, target: Target | Location, stall_timeout: float, lock_timeout: float = 5
+    ) -> None:
         self.users_engine = target if isinstance(target, sa.Engine) else None
         self._location: Location | None = None
         if isinstance(target, sa.Engine):
@@ -47,6 +49,7 @@ class Connector:
         self.dialect = dialect_named(self.url.get_backend_name())
         self.shown = shown(self.url)
         self.stall_timeout = stall_timeout
+        self._lock_timeout = lock_timeout
         self._engine = self.users_engine
         self.forked()
 
@@ -81,7 +84,7 @@ class Connector:
         driver = driver_for(self.dialect, compiler)
         cursor = Cursor(self.dialect, driver, connection, connection.cursor())
         try:
-            self.dialect.set_up(cursor, self.stall_timeout)
+            self.dialect.set_up(cursor, self.stall_timeout, self._lock_timeout)
         except BaseException:
             close(cursor)
             raise
@@ -105,6 +108,8 @@ def close(cursor: Cursor) -> None:
     # A connection that has already failed may fail again here, and is gone either way.
     with suppress(Exception):
         cursor.connection.close()
+    if "line" in vars(cursor):
+        cursor.line.close()
 
 
 def _same(location: Location) -> Location:

@@ -39,8 +39,9 @@ class Database:
         timeout: float,
         stall_timeout: float,
         notify: bool,
+        lock_timeout: float = 5,
     ) -> None:
-        self.connector = connector = Connector(target, stall_timeout)
+        self.connector = connector = Connector(target, stall_timeout, lock_timeout)
         self.migrations = migrations
         self.pool = Pool(connector, pool_size, timeout)
         self.offload = Offloader(pool_size)
@@ -53,22 +54,33 @@ class Database:
         self._migrates_itself = self._dialect.embedded and connector.users_engine is None
         self._identity = self._dialect.identity_from(connector.url)
         self._ready = False
+        #: Whether this process has ever found the tables.
+        self.was_ready = False
         if self._dialect.embedded and connector.users_engine:
             forking.watch_engine(connector.users_engine)
 
-    def read(self, work: Work[T], *, patient: bool = True) -> T:
-        """Run `work` outside a transaction. Unless `patient`, an error is not retried."""
-        return self._run(work, Mode.READ, patient)
+    def read(self, work: Work[T], *, patient: bool = True, within: float | None = None) -> T:
+        """Run `work` outside a transaction. Unless `patient`, an error is not retried.
+
+        With `within`, give up after that long, even on a server that has stopped answering.
+        """
+        return self._run(work, Mode.READ, patient, within)
 
     def write(
-        self, work: Work[T], *, conn: Conn = None, mode: Mode = Mode.WRITE, wake: bool = False
+        self,
+        work: Work[T],
+        *,
+        conn: Conn = None,
+        mode: Mode = Mode.WRITE,
+        wake: bool = False,
+        within: float | None = None,
     ) -> T:
         """Run `work` atomically: in the caller's transaction, or in ours, retried if need be.
 
         With `wake`, roles that are waiting for work hear of the commit.
         """
         if conn is None:
-            result = self._run(work, mode)
+            result = self._run(work, mode, True, within)
             if wake:
                 self.wakeups.committed()
             return result
@@ -97,13 +109,19 @@ class Database:
             await self.offload(self._identify)
         return await borrowed.call_with(conn, join, self.offload)
 
+    async def lend(self, conn: Conn, call: Callable[[Conn], T]) -> T:
+        """Await a sync `call` that writes with the `conn` it is given, and on no other."""
+        conn = borrowed.resolve(conn)
+        await self.awrite(lambda tx: None, conn=conn)  # the checks that need our own connections
+        return await borrowed.call_with(conn, call, self.offload)
+
     @property
     def is_resting(self) -> bool:
         """Whether this thread's next write would first wait, to be fair to other writers."""
         return self._owned.rest_left > 0
 
-    def pending_migrations(self) -> list[str]:
-        return self._owned.run(self.migrations.pending, Mode.READ)
+    def pending_migrations(self, within: float | None = None) -> list[str]:
+        return self._owned.run(self.migrations.pending, Mode.READ, within=within)
 
     def migrate(self) -> list[str]:
         """Bring the tables up to date, and return the revisions that this call applied."""
@@ -111,17 +129,18 @@ class Database:
             return []
         return self._owned.run(self.migrations.upgrade, Mode.WRITE)
 
-    def check(self) -> None:
+    def check(self, within: float | None = None) -> None:
         """Raise unless the server answers, is new enough and has our tables."""
         if self._ready:
             return
-        if self._migrates_itself:
+        _ = self.connector.engine  # loading the driver is no wait for the server
+        if self.pending_migrations(within):
+            if not self._migrates_itself:
+                raise MigrationNeeded(
+                    f"The {self.migrations.package} tables in {self.connector.shown} are missing "
+                    "or out of date. Run `firm migrate`, or call migrate()."
+                )
             self.migrate()
-        elif self.pending_migrations():
-            raise MigrationNeeded(
-                f"The {self.migrations.package} tables in {self.connector.shown} are missing or "
-                "out of date. Run `firm migrate`, or call migrate()."
-            )
         self._become_ready()
 
     def close(self) -> None:
@@ -130,14 +149,14 @@ class Database:
         self.pool.close_idle()
 
     def _become_ready(self) -> None:
-        self._ready = True
+        self._ready = self.was_ready = True
         self._events.log.info("Using %s (from %s)", self.connector.shown, self.connector.source)
 
-    def _run(self, work: Work[T], mode: Mode, patient: bool = True) -> T:
+    def _run(self, work: Work[T], mode: Mode, patient: bool, within: float | None) -> T:
         if not self._ready:
-            self.check()
+            self.check(within)
         try:
-            return self._owned.run(work, mode, patient=patient)
+            return self._owned.run(work, mode, patient=patient, within=within)
         except MigrationNeeded:
             self._ready = False
             raise

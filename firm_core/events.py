@@ -5,6 +5,7 @@ import inspect
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ class Events:
         self._levels = levels
         self._hooks: dict[str, list[Hook]] = {name: [] for name in levels}
         self._on_error = on_error
+        self._quiet_until: dict[str, float] = {}
 
     def hooks_for(self, name: str) -> list[Hook]:
         if name not in self._hooks:
@@ -97,11 +99,17 @@ class Events:
         except BaseException as error:
             self.error(f"The hook {getattr(hook, '__qualname__', 'that was given')} raised", error)
 
-    def error(self, message: str, error: BaseException) -> None:
-        """Report an error that nobody is there to catch."""
+    def error(self, message: str, error: BaseException, *, then_quiet: float = 0) -> None:
+        """Report an error that nobody is there to catch.
+
+        For `then_quiet` seconds, further ones with this `message` go to `on_error` only.
+        """
         # Our own errors explain themselves; for any other, the traceback is the explanation.
         trace = None if isinstance(error, FirmError) else (type(error), error, error.__traceback__)
-        self.log.error("%s: %s", message, printable(message_of(error)), exc_info=trace)
+        if time.monotonic() >= self._quiet_until.get(message, 0):
+            self.log.error("%s: %s", message, printable(message_of(error)), exc_info=trace)
+            if then_quiet:
+                self._quiet_until[message] = time.monotonic() + then_quiet
         if self._on_error:
             try:
                 _complete(self._on_error(error), asyncio.run)

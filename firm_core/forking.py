@@ -7,7 +7,8 @@ inherited socket is shared by two processes. So a fork happens with no connectio
 import os
 import threading
 import weakref
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
@@ -19,6 +20,7 @@ class Forkable(Protocol):
 
 
 _watched: weakref.WeakSet[Forkable] = weakref.WeakSet()
+_resets: weakref.WeakKeyDictionary[object, Callable[[Any], None]] = weakref.WeakKeyDictionary()
 _engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
 _paused: list[Forkable] = []
 _lock = threading.RLock()
@@ -27,6 +29,13 @@ _lock = threading.RLock()
 def watch(forkable: Forkable) -> None:
     with _lock:
         _watched.add(forkable)
+
+
+def now_and_in_child(reset: Any) -> None:
+    """Call a method that makes its object's locks and state, and again in each forked child."""
+    reset()
+    with _lock:
+        _resets[reset.__self__] = reset.__func__
 
 
 def watch_engine(engine: sa.Engine) -> None:
@@ -46,6 +55,9 @@ def _before() -> None:
 
 
 def _after(*, in_child: bool) -> None:
+    if in_child:
+        for owner, reset in list(_resets.items()):
+            reset(owner)
     while _paused:
         _paused.pop().after_fork(in_child=in_child)
     _lock.release()

@@ -10,6 +10,7 @@ from firm_core import forking
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Offloader:
@@ -17,8 +18,7 @@ class Offloader:
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._reset()
-        forking.watch(self)
+        forking.now_and_in_child(self._reset)
 
     def _reset(self) -> None:
         self._executor = ThreadPoolExecutor(self._threads, thread_name_prefix="firm-call")
@@ -38,13 +38,6 @@ class Offloader:
         self._reset()
         executor.shutdown()
 
-    def before_fork(self) -> None:
-        pass
-
-    def after_fork(self, *, in_child: bool) -> None:
-        if in_child:
-            self._reset()
-
 
 class _Offloads(Protocol):
     @property
@@ -62,6 +55,10 @@ def twin(
     async def offloaded(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._offload(method, self, *args, **kwargs)
 
-    offloaded.__name__ = f"a{method.__name__}"
-    offloaded.__doc__ = f"`{method.__name__}`, without blocking the event loop."
-    return offloaded
+    return named_as_twin(offloaded, method)
+
+
+def named_as_twin(function: F, method: Callable[..., Any]) -> F:
+    function.__name__ = f"a{method.__name__}"
+    function.__doc__ = f"`{method.__name__}`, without blocking the event loop."
+    return function

@@ -13,6 +13,7 @@ from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
 from firm_core.pool import Pool
 from firm_core.transactions import Cursor
 from firm_core.turns import Turns
+from firm_core.watchdog import WATCHDOG
 
 T = TypeVar("T")
 
@@ -23,8 +24,15 @@ class Mode(enum.Enum):
     #: No transaction: each statement sees the latest commits.
     READ = enum.auto()
     WRITE = enum.auto()
+    #: A write that must not happen twice: it raises if the reply to its commit is lost.
+    ONCE = enum.auto()
+    #: Writes that are safe to repeat, in which each statement commits alone.
+    AUTOCOMMIT = enum.auto()
     #: A write that is a single `Transaction.insert`, which brings its own BEGIN and COMMIT.
     INSERT = enum.auto()
+
+
+_IN_A_TRANSACTION = (Mode.WRITE, Mode.ONCE)
 
 
 @dataclass(slots=True)
@@ -33,6 +41,7 @@ class _Progress:
 
     asked_at: float
     committing: bool = False
+    cut: bool = False
     result: Any = None
 
 
@@ -50,22 +59,32 @@ class OwnedTransactions:
         """How long this thread's next write would first wait, to be fair to other writers."""
         return self._turns.rest_left if self._turns else 0
 
-    def run(self, work: Callable[[Cursor], T], mode: Mode, *, patient: bool = True) -> T:
+    def run(
+        self,
+        work: Callable[[Cursor], T],
+        mode: Mode,
+        *,
+        patient: bool = True,
+        within: float | None = None,
+    ) -> T:
         """Run `work` until it commits, or `timeout` passes. It may run several times.
 
         When the reply to a commit is lost, `work` runs again. If it then meets a duplicate key,
         the first commit went through: so inserts with client-made keys happen exactly once.
+
+        `within` takes the place of `timeout` for a call that must not sit out an outage. It also
+        ends a try to which the server does not answer, and a lost connection is replaced only once.
         """
-        if mode is Mode.WRITE and self.rest_left:
+        if mode in _IN_A_TRANSACTION and self.rest_left:
             time.sleep(self.rest_left)
         asked_at = time.monotonic()
-        deadline = None
+        deadline = within and asked_at + within
         in_doubt: _Progress | None = None
-        pause = 0.0
+        pause = losses = 0.0
         while True:
             progress = _Progress(asked_at)
             try:
-                return self._once(work, mode, progress)
+                return self._once(work, mode, progress, within)
             except Exception as error:
                 if not self._connector.is_drivers(error):
                     raise
@@ -73,31 +92,41 @@ class OwnedTransactions:
                 if trouble is Trouble.DUPLICATE and in_doubt:
                     result: T = in_doubt.result
                     return result
+                hopeless = False
                 if trouble is Trouble.DISCONNECTED:
                     self._pool.close_idle()
                     in_doubt = progress if progress.committing else in_doubt
+                    losses += 1
+                    # A server that has never answered is more likely mistyped than restarting.
+                    hopeless = not self._reached or bool(within and losses > 1)
+                    hopeless |= mode is Mode.ONCE and progress.committing
                 deadline = deadline or time.monotonic() + self._timeout
-                # A server that has never answered is more likely mistyped than restarting.
-                hopeless = trouble is Trouble.DISCONNECTED and not self._reached
                 late = not patient or time.monotonic() >= deadline
                 if trouble not in _LONGEST_PAUSE or hopeless or late:
-                    raise self._explain(error, trouble, in_doubt is not None) from error
+                    cause = f"it did not answer in {within:g} s" if progress.cut else str(error)
+                    raise self._explain(cause, trouble, in_doubt is not None) from error
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause + 0.002, _LONGEST_PAUSE[trouble])
 
-    def _once(self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress) -> T:
+    def _once(
+        self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress, within: float | None
+    ) -> T:
         writer = self._turns.lock if self._turns and mode is not Mode.READ else None
         # Past the wait, go on without the lock: SQLite's own then gives the usual error.
         locked = writer is not None and writer.acquire(timeout=1)
         try:
-            cursor = self._pool.acquire()
+            cursor = self._pool.acquire(within)
             self._reached = True
             try:
-                result = self._transact(cursor, work, mode, progress)
+                watch = within and not self._turns and WATCHDOG.watch(cursor.line, within)
+                try:
+                    result = self._transact(cursor, work, mode, progress)
+                finally:
+                    progress.cut = bool(watch) and WATCHDOG.release(watch)
             except BaseException as error:
                 self._recover(cursor, error)
                 raise
-            self._pool.release(cursor)
+            (self._pool.discard if progress.cut else self._pool.release)(cursor)
             return result
         finally:
             if locked and writer:
@@ -106,8 +135,12 @@ class OwnedTransactions:
     def _transact(
         self, cursor: Cursor, work: Callable[[Cursor], T], mode: Mode, progress: _Progress
     ) -> T:
-        if mode is not Mode.WRITE:
-            progress.committing = cursor.inserts_alone = mode is Mode.INSERT
+        if mode is Mode.READ:
+            return work(cursor)
+        self._dialect.before_write(cursor)
+        cursor.inserts_alone = mode is Mode.INSERT
+        if mode not in _IN_A_TRANSACTION:
+            progress.committing = True
             return work(cursor)
         self._dialect.begin(cursor)
         got_at = time.monotonic()
@@ -130,8 +163,8 @@ class OwnedTransactions:
         finally:
             (self._pool.release if reusable else self._pool.discard)(cursor)
 
-    def _explain(self, error: Exception, trouble: Trouble, in_doubt: bool) -> DatabaseError:
-        where, cause = self._connector.shown, " ".join(str(error).split())
+    def _explain(self, cause: str, trouble: Trouble, in_doubt: bool) -> DatabaseError:
+        where, cause = self._connector.shown, " ".join(cause.split())
         if in_doubt:
             cause += ". The connection broke during the commit, so the write may have happened"
         if trouble is Trouble.CONTENTION:

@@ -4,9 +4,11 @@ import queue
 import threading
 import time
 import weakref
+from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from firm_core import forking
+from firm_core.chores import start_thread
 from firm_core.connector import Connector, close
 from firm_core.errors import DatabaseUnavailable
 from firm_core.transactions import Cursor
@@ -38,26 +40,58 @@ class Pool:
             self._give(size - self.size)
             self.size = max(size, self.size)
 
-    def acquire(self) -> Cursor:
+    def acquire(self, within: float | None = None) -> Cursor:
+        """With `within`, neither a free place nor a new connection is awaited for longer."""
         if self._gate.locked():
             with self._gate:
                 pass
         try:
-            self._permits.get(timeout=self._timeout)
+            self._permits.get(True, within or self._timeout)
         except queue.Empty:
             raise DatabaseUnavailable(
                 f"All {self.size} connections to {self._connector.shown} stayed busy for "
-                f"{self._timeout:g} s. Check the database's load, or raise pool_size."
+                f"{within or self._timeout:g} s. Check the database's load, or raise pool_size."
             ) from None
         try:
-            try:
-                return self._idle.pop()
-            except IndexError:
-                pass
+            return self._idle.pop()
+        except IndexError:
+            pass
+        if within is None or self._connector.dialect.embedded:
+            return self._open()
+        return self._open_within(within)
+
+    def _open(self) -> Cursor:
+        try:
             return self._connector.open()
         except BaseException:
             self._permits.put(None)
             raise
+
+    def _open_within(self, seconds: float) -> Cursor:
+        """The drivers' own timeouts are whole seconds, and not all of them cover the login."""
+        opening: Future[Cursor] = Future()
+
+        def connect() -> None:
+            try:
+                opening.set_result(self._open())
+            except Exception as error:
+                opening.set_exception(error)
+
+        if not start_thread("connect", connect):
+            return self._open()
+        done = False
+        try:
+            done = bool(wait([opening], seconds).done)
+        finally:
+            if not done:
+                opening.add_done_callback(self._keep_for_next_call)
+        if not done:
+            raise DatabaseUnavailable(f"{self._connector.shown} did not answer in {seconds:g} s.")
+        return opening.result()
+
+    def _keep_for_next_call(self, opening: Future[Cursor]) -> None:
+        if not opening.exception():
+            self.release(opening.result())
 
     def release(self, cursor: Cursor) -> None:
         self._idle.append(cursor)

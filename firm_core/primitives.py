@@ -13,8 +13,12 @@ Expression = sa.ColumnElement[Any]
 
 
 def key_of(table: sa.Table) -> sa.Column[Any]:
-    """The first column of the primary key. It holds a key from `firm_core.keys`."""
+    """The first column of the primary key. It holds an integer, or a key from `firm_core.keys`."""
     return next(iter(table.primary_key.columns))
+
+
+def kind_of(key: Expression) -> str:
+    return "bigint" if isinstance(key.type, sa.Integer) else "text"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +44,15 @@ class Keyed:
 
 @dataclass(frozen=True, eq=False)
 class Fetch:
-    """Read the key, then `columns`, of many rows by their keys, without locking them."""
+    """Read the key, then `columns`, of many rows by their keys. If `locking`, wait for them."""
 
     table: sa.Table
     columns: Sequence[Expression]
+    locking: bool = False
+
+    @cached_property
+    def has_bytes(self) -> bool:
+        return any(isinstance(column.type, sa.LargeBinary) for column in self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +97,14 @@ class Inserts:
 @dataclass(frozen=True, eq=False)
 class InsertIfAbsent:
     """Insert a row unless its key is taken, which is not an error."""
+
+    table: sa.Table
+    values: Mapping[str, Expression]
+
+
+@dataclass(frozen=True, eq=False)
+class Upsert:
+    """Insert a row, in place of the one that has its key."""
 
     table: sa.Table
     values: Mapping[str, Expression]

@@ -27,8 +27,10 @@ class Settings(Protocol):
 S = TypeVar("S", bound=Settings)
 
 
-def setting(default: object, parse: Parser, description: str) -> Any:
-    return dataclasses.field(default=default, metadata={"parse": parse, "help": description})
+def setting(default: object, parse: Parser, description: str, *, secret: bool = False) -> Any:
+    """A `secret` is never shown, and has no flag, which other users of the machine could see."""
+    metadata = {"parse": parse, "help": description}
+    return dataclasses.field(default=default, repr=not secret, metadata=metadata)
 
 
 def optional(parse: Parser) -> Parser:

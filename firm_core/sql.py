@@ -9,13 +9,14 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from firm_core.dialects import dialect_named
-from firm_core.primitives import Expression
+from firm_core.primitives import Expression, kind_of
 from firm_core.statements import Members, Template
 
 #: Times are microseconds since the epoch: no zone, rounding or range differs between databases.
 MOMENT = sa.BigInteger()
 
 LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(collation="utf8mb4_bin"), "mysql", "mariadb")
+LONG_BYTES = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql", "mariadb")
 
 
 def exact_text(length: int, *, ascii_only: bool = False) -> sa.String:
@@ -51,9 +52,10 @@ def now() -> Expression:
 
 
 def one_of(column: Expression, parameter: str) -> Expression:
-    """`column IN :parameter`, for a set of strings of any size, in a statement compiled once."""
+    """`column IN :parameter`, for a set of any size, in a statement compiled once."""
     members = sa.bindparam(parameter, type_=Members())
-    return _Portable("one_of", sa.types.NullType(), column=column, members=members)
+    parts = {"column": column, "members": members, "kind": kind_of(column)}
+    return _Portable("one_of", sa.types.NullType(), **parts)
 
 
 def onward_from(columns: Sequence[Expression]) -> Expression:

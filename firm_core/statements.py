@@ -11,6 +11,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 Params = Mapping[str, Any]
 Row = tuple[Any, ...]
+Key = str | int
 
 
 def as_json(value: object) -> str:
@@ -18,7 +19,7 @@ def as_json(value: object) -> str:
 
 
 class Members(sa.types.UserDefinedType[Any]):
-    """The type of a parameter that holds a set of strings, of any size."""
+    """The type of a parameter that holds a set of strings or integers, of any size."""
 
     cache_ok = True
 
@@ -28,7 +29,7 @@ class Driver:
     """What it takes to write SQL and parameters for one driver."""
 
     compiler: sa.Dialect
-    pack: Callable[[Collection[str]], object]
+    pack: Callable[[Collection[Key]], object]
 
 
 class Compiled:
@@ -57,7 +58,7 @@ class Compiled:
 class Statement:
     """A statement that skips SQLAlchemy's work for each call.
 
-    Values reach the driver, and come back, as they are: keep to integers and text.
+    Values reach the driver, and come back, as they are: keep to integers, text and bytes.
     """
 
     def __init__(self, clause: sa.ClauseElement) -> None:

@@ -1,15 +1,17 @@
 """What an operation runs on. It looks the same whether we own the transaction or borrow it."""
 
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect
-from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Take
-from firm_core.statements import Driver, Params, Row, Statement, as_json
+from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Take, Upsert
+from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 
 _NONE: Params = MappingProxyType({})
 
@@ -62,11 +64,18 @@ class Transaction(ABC):
         if rows:
             self.dialect.insert_many(self, table, rows)
 
+    def upsert(self, upsert: Upsert, params: Params) -> None:
+        self.dialect.upsert(self, upsert, params)
+
+    def upsert_many(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """`insert_many`, in place of the rows that have their keys. No key may come twice."""
+        self.dialect.upsert_many(self, table, rows)
+
     def take(self, take: Take, params: Params) -> list[str]:
         return [key for (key,) in self.dialect.take(self, take, params)]
 
-    def fetch(self, fetch: Fetch, keys: Sequence[str]) -> Sequence[Row]:
-        return self.dialect.fetch(self, fetch, {"keys": as_json(keys)})
+    def fetch(self, fetch: Fetch, keys: Sequence[Key], params: Params = _NONE) -> Sequence[Row]:
+        return self.dialect.fetch(self, fetch, {**params, "keys": as_json(keys)})
 
     def move(self, move: Move, params: Params) -> Sequence[Row]:
         return self.dialect.move(self, move, _with_keys_as_json(params))
@@ -87,6 +96,11 @@ class Cursor(Transaction):
         self.notes: dict[str, Any] = {}
         #: Set while the one `insert` that is to come is a whole transaction by itself.
         self.inserts_alone = False
+
+    @cached_property
+    def line(self) -> socket.socket:
+        """A copy of the connection's socket, which stays ours when the driver closes its own."""
+        return socket.socket(fileno=socket.dup(self.dialect.socket_of(self.connection)))
 
     def insert(self, inserts: Inserts, params: Params) -> None:
         if self.inserts_alone:

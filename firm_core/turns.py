@@ -22,10 +22,12 @@ class _Rest(threading.local):
 
 class Turns:
     def __init__(self) -> None:
+        self._rest = _Rest()
+        forking.now_and_in_child(self._reset)
+
+    def _reset(self) -> None:
         #: This process's threads queue here, in place of polling.
         self.lock = threading.Lock()
-        self._rest = _Rest()
-        forking.watch(self)
 
     @property
     def rest_left(self) -> float:
@@ -39,10 +41,3 @@ class Turns:
         if held > _LONG_TURN:
             rest = held * _REST_PER_SECOND_HELD + waited * _REST_PER_SECOND_WAITED
             self._rest.until = now + min(rest, _LONGEST_REST)
-
-    def before_fork(self) -> None:
-        pass
-
-    def after_fork(self, *, in_child: bool) -> None:
-        if in_child:
-            self.lock = threading.Lock()

@@ -1,7 +1,8 @@
 """A job queue in your own database."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from firm_core.exports import export_lazily
 
 if TYPE_CHECKING:
     from firm_core.errors import FirmError as FirmError
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from firm_queue.running.current import RunningJob as RunningJob
     from firm_queue.running.current import current_job as current_job
 else:
-    # Imported on first use, so that a command can answer and catch signals before SQLAlchemy loads.
     _HOMES = {
         "firm_core.errors": ["FirmError"],
         "firm_core.events": ["Event"],
@@ -43,14 +43,4 @@ else:
         ".queue": ["Queue"],
         ".running.current": ["RunningJob", "current_job"],
     }
-    __all__ = [name for names in _HOMES.values() for name in names]
-
-    def __getattr__(name):
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(home, __name__), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__():
-        return __all__
+    export_lazily(globals(), _HOMES)

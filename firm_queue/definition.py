@@ -2,20 +2,17 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
+from typing import Generic, ParamSpec, TypedDict, TypeVar
 
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
-from firm_core.modules import import_path
+from firm_core.names import checked_name, name_of
 from firm_core.text import unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.job import LOOP, THREAD
-from firm_queue.model.names import checked_name
 from firm_queue.model.options import Options
 from firm_queue.model.retry import Errors, Retry, error_types, retry_rules
 from firm_queue.running.current import RunningJob
@@ -41,9 +38,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         check_options(options)
         _check_function(function)
         functools.update_wrapper(self, function, updated=())
-        name = checked_name(
-            "job name", options["name"] if "name" in options else _name_of(function)
-        )
+        name = checked_name("job name", options["name"] if "name" in options else name_of(function))
         self.function = function
         self.arguments = Arguments(name, function)
         self.lane = LOOP if inspect.iscoroutinefunction(function) else THREAD
@@ -60,20 +55,6 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def supersedes(self, other: "JobDefinition[..., Any]") -> bool:
-        """Whether this is `other` defined anew: by a reload, or a script that is imported too."""
-        new, old = (
-            getattr(inspect.unwrap(one.function), "__code__", None) for one in (self, other)
-        )
-        # One code object behind two functions means a factory, whose closures are different jobs.
-        return (
-            new is not None
-            and old is not None
-            and new is not old
-            and self.function.__qualname__ == other.function.__qualname__
-            and _module_of(self.function) == _module_of(other.function)
-        )
-
 
 def check_options(options: Iterable[str]) -> None:
     for option in options:
@@ -88,20 +69,3 @@ def _check_function(function: object) -> None:
         )
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigurationError(f"{function!r} is a generator, so a call would not run its body.")
-
-
-def _name_of(function: Callable[..., Any]) -> str:
-    qualified = getattr(function, "__qualname__", "<lambda>")
-    if qualified.endswith("<lambda>"):
-        raise ConfigurationError(f"{function!r} has no name of its own. Give it one with name=.")
-    return f"{_module_of(function)}.{qualified}"
-
-
-def _module_of(function: Callable[..., Any]) -> str:
-    """A script's jobs get the name under which a worker would import them."""
-    module = sys.modules.get(function.__module__)
-    if function.__module__ not in ("__main__", "__mp_main__") or module is None:
-        return function.__module__
-    if module.__spec__:
-        return module.__spec__.name
-    return import_path(Path(getattr(module, "__file__", "__main__")))[1]

@@ -8,11 +8,12 @@ from typing import TypedDict
 from firm_core import keys
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
+from firm_core.names import checked_name
 from firm_core.quantities import count
 from firm_core.text import unknown
 from firm_queue.errors import JobNotFound
 from firm_queue.model.job import STATES, Job, State
-from firm_queue.model.names import checked_name, checked_queue
+from firm_queue.model.names import checked_queue
 from firm_queue.running.current import RunningJob
 from firm_queue.store import change, read
 

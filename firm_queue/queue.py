@@ -11,6 +11,7 @@ from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events, Hook, check_callback
+from firm_core.names import checked_name, supersedes
 from firm_core.offloading import Offloader, twin
 from firm_queue import operations
 from firm_queue.definition import JobDefinition, JobOptions, check_options
@@ -21,7 +22,7 @@ from firm_queue.middleware import Middleware
 from firm_queue.migrations import MIGRATIONS
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.job import UNSORTED, Job, PreparedJob, QueueInfo, State, WorkerInfo
-from firm_queue.model.names import checked_name, checked_queue
+from firm_queue.model.names import checked_queue
 from firm_queue.operations import Filters, Jobs
 from firm_queue.running.embedded import Running
 from firm_queue.runtime import Runtime
@@ -73,6 +74,10 @@ class Queue:
     def _offload(self) -> Offloader:
         return self._database.offload
 
+    @property
+    def _databases(self) -> list[Database]:
+        return [self._database]
+
     def __repr__(self) -> str:
         return f"<Queue on {self._database.connector.shown}>"
 
@@ -95,7 +100,7 @@ class Queue:
             return partial(self.job, **options)
         definition = JobDefinition(function, options, self._intake)
         other = self._definitions.get(definition.name)
-        if other and not definition.supersedes(other):
+        if other and not supersedes(function, other.function):
             raise ConfigurationError(
                 f"Two jobs have the name {definition.name!r}. Give one of them another with name=."
             )

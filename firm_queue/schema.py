@@ -10,9 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from firm_core import keys
+from firm_core.names import LONGEST_NAME
 from firm_core.sql import LONG_TEXT, MOMENT, exact_text
 from firm_queue.model.job import State
-from firm_queue.model.names import LONGEST_NAME, LONGEST_QUEUE
+from firm_queue.model.names import LONGEST_QUEUE
 
 metadata = sa.MetaData()
 

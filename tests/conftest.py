@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sqlalchemy import create_engine
 
+from firm_core.transactions import Cursor
 from tests.harness import programs
 from tests.harness.clocks import shifted_clock
 from tests.harness.databases import Databases
@@ -197,3 +198,17 @@ def faketime(tmp_path_factory):
     with _skip_if_missing():
         program = programs.require("faketime", package="faketime")
     return partial(shifted_clock, program, tmp_path_factory.mktemp("faketime"))
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """Every statement that has parameters, as it goes to the real database."""
+    seen = []
+    execute = Cursor.execute
+
+    def recording(self, sql, params):
+        seen.append(sql)
+        return execute(self, sql, params)
+
+    monkeypatch.setattr(Cursor, "execute", recording)
+    return seen

@@ -4,15 +4,16 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from types import ModuleType
+from typing import Any, TypeVar
 
 import click
 
 from firm_core.errors import ConfigurationError
-from firm_core.modules import import_path
+from firm_core.names import import_path
 
 T = TypeVar("T")
 
@@ -41,9 +42,61 @@ def importing_for_good() -> Iterator[None]:
         gc.enable()
 
 
-def load(app: str, kind: type[T]) -> T:
-    """Import from the working directory. The attribute may be left out if there is only one."""
+def open_object(kind: type[T], app: str | None, url: str | None, **bare: object) -> T:
+    """The application's own queue or cache. Without `app`, a new one with the settings `bare`."""
+    if app is None:
+        make: Callable[..., T] = kind
+        return make(checked_url(url), **bare)
+    (found,) = load(app, url, [kind])
+    return found
+
+
+def load(app: str, url: str | None, kinds: Sequence[type[T]]) -> list[T]:
+    """The object that `app` names, then those of the other `kinds` in its module.
+
+    The attribute may be left out if there is only one of each kind.
+    """
+    choose_database(checked_url(url))
     name, _, attribute = app.strip().partition(":")
+    module = _import(name, app)
+    found: dict[str, Any] = {
+        key: value for key, value in vars(module).items() if isinstance(value, tuple(kinds))
+    }
+    objects = list({id(value): value for value in found.values()}.values())
+    if attribute in found:
+        named = found[attribute]
+        objects = [named, *(one for one in objects if type(one) is not type(named))]
+    elif attribute or not objects or len(objects) > len(set(map(type, objects))):
+        name = module.__name__
+        choices = " or ".join(f"{name}:{key}" for key in found)
+        advice = f"Did you mean {choices}?" if found else f"{name} has none."
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise ConfigurationError(f"{app!r} does not name a {wanted}. {advice}")
+    if url is not None and not follows_environment(objects[0]):
+        raise ConfigurationError(
+            "The application names its database in code, which wins. Leave out --database-url."
+        )
+    return objects
+
+
+def follows_environment(found: Any) -> bool:
+    return all(one.connector.source not in ("code", "an engine") for one in found._databases)
+
+
+def checked_url(url: str | None) -> str | None:
+    if url is not None and not url.strip():
+        raise ConfigurationError("--database-url is empty. Give it a URL, or leave it out.")
+    return url
+
+
+def choose_database(url: str | None) -> None:
+    """Child processes inherit it, and it stays out of their command lines."""
+    if url is not None:
+        os.environ["FIRM_DATABASE_URL"] = url
+
+
+def _import(name: str, app: str) -> ModuleType:
+    """Import from the working directory."""
     folder = Path.cwd()
     if name.endswith(".py"):
         folder, name = import_path(Path(name))
@@ -54,31 +107,10 @@ def load(app: str, kind: type[T]) -> T:
         if entry not in sys.path:
             sys.path.insert(0, entry)
     try:
-        module = importlib.import_module(name)
+        return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # the application's own import failed, and its traceback says where
         raise ConfigurationError(
             f"Cannot import {name!r} from {folder}. Name it as package.module:attribute."
         ) from None
-    found = {key: value for key, value in vars(module).items() if isinstance(value, kind)}
-    if attribute in found:
-        return found[attribute]
-    if not attribute and len({id(value) for value in found.values()}) == 1:
-        return found.popitem()[1]
-    choices = " or ".join(f"{name}:{key}" for key in found)
-    advice = f"Did you mean {choices}?" if found else f"{name} has none."
-    raise ConfigurationError(f"{app!r} does not name a {kind.__name__}. {advice}")
-
-
-def choose_database(url: str | None) -> None:
-    """Call before `load`. Child processes inherit it, and it stays out of their command lines."""
-    if url is not None:
-        os.environ["FIRM_DATABASE_URL"] = url
-
-
-def check_database_was_chosen(url: str | None, source: str) -> None:
-    if url is not None and source != "FIRM_DATABASE_URL":
-        raise ConfigurationError(
-            "The application names its database in code, which wins. Leave out --database-url."
-        )

@@ -18,7 +18,7 @@ def for_settings(kind: type[Settings], only: Collection[str] | None = None) -> C
 
     def decorate(command: F) -> F:
         for field in reversed(dataclasses.fields(kind)):
-            if only is None or field.name in only:
+            if field.repr and (only is None or field.name in only):
                 default = field.default
                 shown = f"  [default: {default}]" if isinstance(default, int | float) else ""
                 command = click.option(

@@ -19,7 +19,7 @@ def _remember(context: click.Context, option: click.Parameter, level: str | None
 level_option = click.option(
     "--log-level",
     type=click.Choice(_LEVELS, case_sensitive=False),
-    help="debug also logs each job that finishes.  [default: info]",
+    help="How much to log.  [default: info]",
     expose_value=False,
     callback=_remember,
 )

@@ -23,10 +23,12 @@ from firm_core.primitives import (
     Keyed,
     Move,
     Take,
+    Upsert,
     column_names,
     key_of,
+    kind_of,
 )
-from firm_core.statements import Driver, Params, Row, Statement, Template, as_json
+from firm_core.statements import Driver, Key, Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
@@ -35,7 +37,7 @@ KEYS = sa.bindparam("keys", type_=sa.Text())
 ROWS = sa.bindparam("rows", type_=sa.Text())
 LIMIT = sa.bindparam("limit", type_=sa.Integer())
 
-_ROWS_AT_ONCE = 250
+ROWS_AT_ONCE = 250
 
 
 class Trouble(enum.Enum):
@@ -69,6 +71,8 @@ class Dialect(ABC):
     for_update: ClassVar[str] = " FOR UPDATE"
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
+    or_replace: ClassVar[str] = "ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    replacement: ClassVar[str] = "{name} = excluded.{name}"
     # Many rows come back as JSON, which is read in one call, where a driver would take one a field.
     packed_row: ClassVar[str] = "json_array({columns}) AS packed"
     packed_rows: ClassVar[str] = "{select}"
@@ -78,12 +82,20 @@ class Dialect(ABC):
         return Statement(Template(f"SELECT {self.now}"))
 
     @abstractmethod
-    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+    def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
         """Check the server's version, and put a new connection of ours in autocommit.
 
         A server ends a transaction whose client is silent for `stall_timeout`, so that a frozen
-        process cannot keep its locks.
+        process cannot keep its locks, and a statement that has waited `lock_timeout` for one.
         """
+
+    def socket_of(self, connection: Any) -> int:
+        """The number of the socket that leads to the server."""
+        return int(connection.fileno())
+
+    def before_write(self, cursor: Cursor) -> None:
+        """Called ahead of each write of ours, outside a transaction."""
+        return
 
     @abstractmethod
     def begin(self, cursor: Cursor) -> None:
@@ -118,9 +130,13 @@ class Dialect(ABC):
         """Whether something may have been committed, and how long to wait before asking again."""
         raise NotImplementedError
 
-    def pack(self, members: Collection[str]) -> object:
+    def pack(self, members: Collection[Key]) -> object:
         """The value of a `Members` parameter."""
         return as_json(members)
+
+    def for_async_driver(self, sql: str, params: Any) -> tuple[str, Any]:
+        """A statement as it goes to a caller's async connection."""
+        return sql, params
 
     def insert(self, tx: Transaction, inserts: Inserts, params: Params) -> None:
         for statement in inserts.separately:
@@ -133,17 +149,16 @@ class Dialect(ABC):
         cursor.script("COMMIT")
 
     def insert_if_absent(self, tx: Transaction, insert: InsertIfAbsent, params: Params) -> None:
-        tx.run(_if_absent(self, insert), params)
+        tx.run(_adding(self, insert), params)
+
+    def upsert(self, tx: Transaction, upsert: Upsert, params: Params) -> None:
+        tx.run(_adding(self, upsert), params)
 
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        names = column_names(table)
-        marker = "?" if tx.driver.compiler.paramstyle == "qmark" else "%s"
-        markers = f"({', '.join([marker] * len(names))})"
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            values = ", ".join([markers] * len(some))
-            sql = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {values}"
-            tx.execute(sql, tuple(chain.from_iterable(some)))
+        _insert_values(tx, table, rows)
+
+    def upsert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        _insert_values(tx, table, rows, _on_conflict(self, table, replacing=True))
 
     def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
         rows = self._unpacked(tx, _locking(self, move.rows, *move.result), params)
@@ -160,7 +175,9 @@ class Dialect(ABC):
         return self._unpacked(tx, _locking(self, take, key_of(take.table)), params)
 
     def fetch(self, tx: Transaction, fetch: Fetch, params: Params) -> Sequence[Row]:
-        return self._unpacked(tx, _fetching(self, fetch), params)
+        if fetch.has_bytes:  # which JSON cannot hold
+            return tx.rows(_fetching(self, fetch, False), params)
+        return self._unpacked(tx, _fetching(self, fetch, True), params)
 
     def locking(self, rows: Take | Keyed, columns: object) -> Template:
         """The SELECT that locks `rows`."""
@@ -177,7 +194,8 @@ class Dialect(ABC):
 
     def keyed(self, table: sa.Table) -> Template:
         """`table WHERE its key is in :keys`, in a form that touches no other row."""
-        condition = Template(self.one_of, column=key_of(table), members=KEYS)
+        key = key_of(table)
+        condition = Template(self.one_of, column=key, members=KEYS, kind=kind_of(key))
         return Template("{table} WHERE {condition}", table=table, condition=condition)
 
     def _unpacked(self, tx: Transaction, statement: Statement, params: Params) -> Sequence[Row]:
@@ -204,12 +222,36 @@ def require_version(product: str, found: str, oldest: tuple[int, ...]) -> None:
         )
 
 
+def _insert_values(tx: Transaction, table: sa.Table, rows: Sequence[Row], ending: str = "") -> None:
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[start : start + ROWS_AT_ONCE]
+        sql = _with_values(table, len(some), tx.driver.compiler.paramstyle)
+        tx.execute(f"{sql} {ending}", tuple(chain.from_iterable(some)))
+
+
+@functools.lru_cache(maxsize=64)
+def _with_values(table: sa.Table, count: int, paramstyle: str) -> str:
+    names = column_names(table)
+    marker = {"qmark": "?", "numeric_dollar": "${}"}.get(paramstyle, "%s")
+    values = ", ".join([f"({', '.join([marker] * len(names))})"] * count)
+    numbered = values.format(*range(1, count * len(names) + 1))
+    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {numbered}"
+
+
 @functools.cache
-def _if_absent(dialect: Dialect, insert: InsertIfAbsent) -> Statement:
-    sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + dialect.if_absent
+def _on_conflict(dialect: Dialect, table: sa.Table, *, replacing: bool) -> str:
+    key = key_of(table).name
+    changes = [dialect.replacement.format(name=name) for name in column_names(table) if name != key]
+    template = dialect.or_replace if replacing else dialect.if_absent
+    return template.format(key=key, changes=", ".join(changes))
+
+
+@functools.cache
+def _adding(dialect: Dialect, insert: InsertIfAbsent | Upsert) -> Statement:
+    ending = _on_conflict(dialect, insert.table, replacing=isinstance(insert, Upsert))
     names, values = zip(*insert.values.items(), strict=True)
-    key = key_of(insert.table).name
-    return Statement(Template(sql, table=insert.table, names=names, values=values, key=key))
+    sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + ending
+    return Statement(Template(sql, table=insert.table, names=names, values=values))
 
 
 @functools.cache
@@ -219,13 +261,15 @@ def _locking(dialect: Dialect, rows: Take | Keyed, *columns: Expression) -> Stat
 
 
 @functools.cache
-def _fetching(dialect: Dialect, fetch: Fetch) -> Statement:
+def _fetching(dialect: Dialect, fetch: Fetch, packed: bool) -> Statement:
+    columns = [key_of(fetch.table), *fetch.columns]
     select = Template(
-        "SELECT {columns} FROM {keyed}",
-        columns=Template(dialect.packed_row, columns=[key_of(fetch.table), *fetch.columns]),
+        "SELECT {columns} FROM {keyed}" + (dialect.for_update if fetch.locking else ""),
+        columns=Template(dialect.packed_row, columns=columns) if packed else columns,
         keyed=dialect.keyed(fetch.table),
+        table=fetch.table,
     )
-    return Statement(Template(dialect.packed_rows, select=select))
+    return Statement(Template(dialect.packed_rows, select=select) if packed else select)
 
 
 @functools.cache

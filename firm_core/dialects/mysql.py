@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from firm_core.dialects.base import KEYS, ROWS, Dialect, Trouble, require_version
 from firm_core.errors import DatabaseUnavailable
-from firm_core.primitives import Expression, Inserts, column_names, key_of
-from firm_core.statements import Params, Row, Statement, Template, as_json
+from firm_core.primitives import Expression, Inserts, column_names, key_of, kind_of
+from firm_core.statements import Key, Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
@@ -27,6 +27,7 @@ _TROUBLES = {
     1146: Trouble.NO_TABLE,
 }
 _ALREADY_THERE = (1050, 1060, 1061)
+_KEY_TYPES = {"bigint": "BIGINT", "text": "VARCHAR(255) CHARACTER SET ascii COLLATE ascii_bin"}
 _LONG_ROW = 300
 _LONGEST_JSON = 4 * 2**20  # escaped, it still fits MariaDB's 16 MB packet
 
@@ -45,8 +46,10 @@ class MySQL(Dialect):
     delete_keyed = "DELETE {table} FROM {keyed}"
     # Not INSERT IGNORE, which also ignores a value that is too long.
     if_absent = "ON DUPLICATE KEY UPDATE {key} = {key}"
+    or_replace = "ON DUPLICATE KEY UPDATE {changes}"
+    replacement = "{name} = VALUES({name})"  # MariaDB has no other spelling
 
-    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+    def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
         cursor.connection.autocommit(True)
         cursor.connection.set_character_set("utf8mb4")
         ((version,),) = cursor.script("SELECT VERSION()")
@@ -58,11 +61,16 @@ class MySQL(Dialect):
             # MySQL has no timeout for transactions alone, so idle connections expire too.
             silence = "wait_timeout"
         cursor.script("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        wait = math.ceil(lock_timeout)
         cursor.script(
             f"SET SESSION {silence} = {math.ceil(stall_timeout)}, "
-            "innodb_lock_wait_timeout = 5, lock_wait_timeout = 5"
+            f"innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}"
         )
         cursor.notes["takes_scripts"] = _takes_scripts(cursor)
+
+    def socket_of(self, connection: Any) -> int:
+        # PyMySQL has no public way to its socket.
+        return int(getattr(connection, "_sock", connection).fileno())
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN")
@@ -100,9 +108,25 @@ class MySQL(Dialect):
             if _code(error) not in _ALREADY_THERE:
                 raise
 
-    def pack(self, members: Collection[str]) -> object:
+    def pack(self, members: Collection[Key]) -> object:
         # Both drivers write a tuple as `(a, b)`. Nothing matches the control character.
         return tuple(members) or ("\x01",)
+
+    def for_async_driver(self, sql: str, params: Any) -> tuple[str, Any]:
+        # On PyMySQL 1.2, aiomysql can send neither bytes nor a tuple.
+        *pieces, last = sql.split("%s")
+        texts, values = [], []
+        for piece, value in zip(pieces, params, strict=True):
+            if type(value) is bytes:
+                texts.append(f"{piece}UNHEX(%s)")
+                values.append(value.hex())
+            elif type(value) is tuple:
+                texts.append(f"{piece}({', '.join(['%s'] * len(value))})")
+                values += value
+            else:
+                texts.append(f"{piece}%s")
+                values.append(value)
+        return "".join([*texts, last]), tuple(values)
 
     def insert_alone(self, cursor: Cursor, inserts: Inserts, params: Params) -> None:
         if not cursor.notes["takes_scripts"]:
@@ -131,10 +155,10 @@ class MySQL(Dialect):
         # With `key IN (...)` InnoDB scans a small table whole, and waits on other workers' rows.
         key = key_of(table)
         return Template(
-            "JSON_TABLE({keys}, '$[*]' COLUMNS (wanted_key VARCHAR(255) "
-            "CHARACTER SET ascii COLLATE ascii_bin PATH '$')) AS wanted "
+            "JSON_TABLE({keys}, '$[*]' COLUMNS (wanted_key {kind} PATH '$')) AS wanted "
             "STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) WHERE {key} = wanted.wanted_key",
             keys=KEYS,
+            kind=_KEY_TYPES[kind_of(key)],
             table=table,
             key=key,
         )

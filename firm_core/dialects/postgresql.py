@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import select
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -34,7 +35,6 @@ _SETTINGS = {
     "enable_bitmapscan": "off",
     "enable_sort": "off",
     "jit": "off",
-    "lock_timeout": "5000",
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _LISTEN_SLICE = 0.25
@@ -45,7 +45,10 @@ class PostgreSQL(Dialect):
     name = "postgresql"
     drivers = ("psycopg", "psycopg2")
     now = "CAST(date_part('epoch', statement_timestamp()) * 1000000 AS bigint)"
-    one_of = "{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({members} AS text)::json)))"
+    one_of = (
+        "{column} = "
+        "ANY(ARRAY(SELECT json_array_elements_text(CAST({members} AS text)::json)::{kind}))"
+    )
     notifies = True
     listens = True
     select_first = (
@@ -54,7 +57,7 @@ class PostgreSQL(Dialect):
     )
     packed_row = "{columns}"  # libpq reads a whole result in C
 
-    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+    def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
         connection = cursor.connection
         connection.rollback()
         connection.autocommit = True
@@ -65,7 +68,11 @@ class PostgreSQL(Dialect):
         # A pooler gives its clients made-up process ids. Behind one, nothing may outlive a
         # transaction: no setting, no prepared statement and no LISTEN.
         pooled = cursor.notes["pooled"] = pid != connection.info.backend_pid
-        settings = {**_SETTINGS, "idle_in_transaction_session_timeout": round(stall_timeout * 1000)}
+        settings = {
+            **_SETTINGS,
+            "idle_in_transaction_session_timeout": math.ceil(stall_timeout * 1000),
+            "lock_timeout": math.ceil(lock_timeout * 1000),
+        }
         verb = "SET LOCAL" if pooled else "SET"
         setting = "; ".join(f"{verb} {name} = {value}" for name, value in settings.items())
         cursor.notes["begin"] = f"{_BEGIN}; {setting}" if pooled else _BEGIN

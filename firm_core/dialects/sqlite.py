@@ -39,7 +39,7 @@ class SQLite(Dialect):
     # it back takes 5 ms each time, with the write lock held. So rows go in and out all at once.
     packed_rows = "SELECT group_concat(packed) FROM ({select})"
 
-    def set_up(self, cursor: Cursor, stall_timeout: float) -> None:
+    def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
         require_version("SQLite", sqlite3.sqlite_version, (3, 35))
         if hasattr(sqlite3, "LEGACY_TRANSACTION_CONTROL"):
             cursor.connection.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL
@@ -54,10 +54,12 @@ class SQLite(Dialect):
             )
         cursor.script("PRAGMA synchronous = FULL")
 
-    def begin(self, cursor: Cursor) -> None:
+    def before_write(self, cursor: Cursor) -> None:
         # Not at set-up: the switch needs the write lock, which a caller of ours may be holding.
         if "wal" not in cursor.notes:
             cursor.notes["wal"] = cursor.script("PRAGMA journal_mode = WAL")
+
+    def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN IMMEDIATE")
 
     def classify(self, error: Exception) -> Trouble:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from firm_core.console import apps, logs
-from firm_core.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from firm_queue.queue import Queue
@@ -20,14 +19,7 @@ def open_queue(app: str | None, database_url: str | None) -> Queue:
     with apps.importing_for_good():
         from firm_queue.queue import Queue
 
-    if database_url is not None and not database_url.strip():
-        raise ConfigurationError("--database-url is empty. Give it a URL, or leave it out.")
-    if app is None:
-        return Queue(database_url)
-    apps.choose_database(database_url)
-    queue = apps.load(app, Queue)
-    apps.check_database_was_chosen(database_url, queue._database.connector.source)
-    return queue
+    return apps.open_object(Queue, app, database_url)
 
 
 def open_for_work(app: str, database_url: str | None) -> Queue:

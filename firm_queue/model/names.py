@@ -1,24 +1,12 @@
-"""The rules for the names of jobs, queues and labels."""
+"""The rules for the names of queues and labels."""
 
 from collections.abc import Iterable, Mapping
 
 from firm_core.errors import ConfigurationError
+from firm_core.names import checked_name
 
-LONGEST_NAME = 200
 LONGEST_QUEUE = 100
 MOST_LABELS = 20
-
-
-def checked_name(kind: str, name: object, longest: int = LONGEST_NAME) -> str:
-    if not isinstance(name, str):
-        problem = f"must be text, not {type(name).__name__}"
-    elif not 0 < len(name) <= longest:
-        problem = f"must have 1 to {longest} characters"
-    elif not name.isprintable() or name != name.strip():
-        problem = "must have no control character, and no space at either end"
-    else:
-        return str.__str__(name)  # the value of an enum that mixes in str
-    raise ConfigurationError(f"The {kind} {name!r:.80} {problem}.")
 
 
 def checked_queue(name: object) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from firm_core.names import LONGEST_NAME
 from firm_core.tracebacks import message_of, traceback_of
 from firm_queue.errors import Snooze
 from firm_queue.model.job import State
-from firm_queue.model.names import LONGEST_NAME
 from firm_queue.model.retry import Retry
 
 

@@ -6,8 +6,8 @@ import socket
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from firm_core.names import LONGEST_NAME
 from firm_core.transactions import Transaction
-from firm_queue.model.names import LONGEST_NAME
 from firm_queue.model.outcome import Outcome
 from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.runtime import Runtime

@@ -4,7 +4,8 @@ import re
 import socket
 import struct
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import URL, make_url
@@ -84,6 +85,8 @@ class Proxy:
         self._links: set[_Link] = set()
         self._trap: _Trap | None = None
         self._closed = False
+        self._thawed = threading.Event()
+        self._thawed.set()
         self._acceptor = threading.Thread(target=self._accept, name="proxy", daemon=True)
         self._acceptor.start()
 
@@ -92,6 +95,15 @@ class Proxy:
         with self._lock:
             for link in self._links:
                 link.cut()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """During the block, connections are accepted and stay open, and no reply gets through."""
+        self._thawed.clear()
+        try:
+            yield
+        finally:
+            self._thawed.set()
 
     def lose_reply_to(self, pattern: bytes, after: bytes | None = None) -> None:
         """Once: let the server act on the next packet with `pattern`, then close without its reply.
@@ -163,6 +175,7 @@ class Proxy:
                 if link.losing_reply:
                     self.fired.set()
                     break
+                self._thawed.wait()
                 link.client.sendall(packet)
         link.cut()
 

@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 
 from firm_queue import Retry
+from tests.harness.command_line import firm, firm_json, table
 from tests.harness.waiting import wait_until
-from tests.queue.command_line import firm, firm_json, table
 from tests.queue.states import census, states
 
 on_one_database = pytest.mark.only("sqlite")

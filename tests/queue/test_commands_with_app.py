@@ -8,7 +8,7 @@ import pytest
 
 from firm_contrib.cli import main
 from firm_queue import Queue
-from tests.queue.command_line import firm
+from tests.harness.command_line import firm
 from tests.queue.states import census
 
 JOBS = """
@@ -61,8 +61,8 @@ def test_help_covers_every_command_and_imports_no_sqlalchemy():
     commands = [
         [],
         ["migrate"],
-        ["queue"],
-        *(["queue", c] for c in main.commands["queue"].commands),
+        *([group] for group in ("queue", "cache")),
+        *([group, c] for group in ("queue", "cache") for c in main.commands[group].commands),
     ]
     printed = python(
         "-c",

@@ -15,8 +15,8 @@ from sqlalchemy.ext.asyncio import (
 from sqlalchemy.orm import Session, registry, scoped_session, sessionmaker
 
 from firm_core.errors import UnstorableValue, WrongConnection
+from tests.harness.drivers import ASYNC_DRIVERS, SYNC_DRIVERS, with_driver
 from tests.harness.waiting import wait_until
-from tests.queue.drivers import ASYNC_DRIVERS, SYNC_DRIVERS, with_driver
 from tests.queue.states import census, wait_for
 
 SERVERS = ("postgresql", "mariadb", "mysql")

@@ -2,45 +2,21 @@
 
 import asyncio
 
-import django
 import pytest
 from asgiref.sync import async_to_sync
-from django.conf import settings
-from django.db import DatabaseError, connections, transaction
-from django.utils.connection import ConnectionProxy
-from sqlalchemy import make_url
+from django.db import DatabaseError, transaction
 
+from tests.harness.django import ALIAS, django_connection
 from tests.queue.states import census
 
-ALIAS = "firm_test"
 TEXT = "Größe 🙂 100% '\\ %s ?"
 
 
 @pytest.fixture
 def connection(url):
-    """Like `django.db.connection`: it stands for the connection of whichever thread uses it."""
-    if not settings.configured:
-        settings.configure(USE_TZ=True)
-        django.setup()
-    url = make_url(url)
-    backend = url.get_backend_name()
-    if backend == "mysql":
-        pytest.importorskip("MySQLdb", reason="mysqlclient is not installed")
-    database = {
-        "ENGINE": f"django.db.backends.{backend.replace('sqlite', 'sqlite3')}",
-        "NAME": url.database,
-        "USER": url.username or "",
-        "PASSWORD": url.password or "",
-        "HOST": url.host or "",
-        "PORT": url.port or "",
-    }
-    connections.settings[ALIAS] = connections.configure_settings({"default": database})["default"]
-    connection = ConnectionProxy(connections, ALIAS)
-    execute(connection, "CREATE TABLE orders (id integer)")
-    yield connection
-    connection.close()
-    del connections[ALIAS]
-    del connections.settings[ALIAS]
+    with django_connection(url) as connection:
+        execute(connection, "CREATE TABLE orders (id integer)")
+        yield connection
 
 
 def execute(connection, sql):

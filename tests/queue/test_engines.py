@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from firm_core.errors import ConfigurationError, MigrationNeeded
 from firm_queue import Queue, Retry
-from tests.queue.drivers import SYNC_DRIVERS, with_driver
+from tests.harness.drivers import SYNC_DRIVERS, with_driver
 from tests.queue.states import census
 
 SETTINGS = {

@@ -4,27 +4,13 @@ import pytest
 import sqlalchemy as sa
 
 from firm_core import keys
-from firm_core.transactions import Cursor
 from firm_queue.model.job import THREAD
 from firm_queue.model.selection import parse_pools
 from firm_queue.store import find
 from firm_queue.store.claim import Request, Want, claim
+from tests.harness.effort import effort
 
 BACKLOG = 5000
-
-
-@pytest.fixture
-def statements(monkeypatch):
-    """Every statement that has parameters, as it goes to the real database."""
-    seen = []
-    execute = Cursor.execute
-
-    def recording(self, sql, params):
-        seen.append(sql)
-        return execute(self, sql, params)
-
-    monkeypatch.setattr(Cursor, "execute", recording)
-    return seen
 
 
 @pytest.fixture
@@ -38,28 +24,6 @@ def noop(queue):
 def take(tx, queues, count):
     (pool,) = parse_pools("queues", queues)
     return claim(tx, find.survey(tx), keys.new_key(), Request([Want(pool, THREAD, count)], {}))[0]
-
-
-def effort(kind, tx, work):
-    """The rows that a server reads for `work`, or the tens of steps that SQLite takes."""
-    if kind == "sqlite":
-        steps = []
-        tx.connection.set_progress_handler(lambda: steps.append(1), 10)
-        work()
-        tx.connection.set_progress_handler(None, 0)
-        return len(steps)
-
-    def so_far():
-        if kind == "postgresql":
-            return tx.script(
-                "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
-                "WHERE relname LIKE 'firm_queue%'"
-            )[0][0]
-        return sum(int(n) for _, n in tx.script("SHOW SESSION STATUS LIKE 'Handler_read%'"))
-
-    before = so_far()
-    work()
-    return so_far() - before
 
 
 def test_a_plain_enqueue_is_at_most_two_statements(queue, noop, statements, kind):

@@ -1,0 +1,144 @@
+"""`firm cache`. Until a command runs it imports nothing heavy, so that help is quick."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from firm_cache.settings import Settings
+from firm_core.console import apps, flags, logs, output
+from firm_core.signals import StopSignals
+from firm_core.text import counted, printable
+
+if TYPE_CHECKING:
+    from firm_cache.cache import Cache
+
+_LIMITS = ("max_age", "max_size", "max_entries")
+
+_namespace_option = click.option("--namespace", help="Without an app.  [default: default]")
+
+
+@click.group()
+def cache() -> None:
+    """Look at the cache, delete from it, and evict."""
+
+
+def _open(app: str | None, database_url: str | None, namespace: str | None) -> Cache:
+    with apps.importing_for_good():
+        from firm_cache.cache import Cache
+
+    if app and namespace is not None:
+        raise click.UsageError("The app names its namespace in code. Leave out --namespace.")
+    # A bare cache does not know the application's limits, so it evicts only when told to.
+    name = "default" if namespace is None else namespace
+    source = apps.open_object(Cache, app, database_url, namespace=name, evict=False)
+    click.get_current_context().call_on_close(source.close)
+    return source
+
+
+def _with_cache(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that name a cache, and pass that as first argument."""
+
+    @apps.app_option
+    @apps.database_option
+    @_namespace_option
+    @functools.wraps(command)
+    def with_options(
+        app: str | None, database_url: str | None, namespace: str | None, **params: Any
+    ) -> None:
+        command(_open(app, database_url, namespace), **params)
+
+    return with_options
+
+
+def _report(as_json: bool, verb: str, count: int) -> None:
+    if as_json:
+        output.as_json({verb: count})
+    else:
+        click.echo(f"{verb.capitalize()} {counted(count, 'entry', 'entries')}.")
+
+
+@cache.command()
+@output.json_option
+@_with_cache
+def stats(source: Cache, as_json: bool) -> None:
+    """Show how many entries there are, their size, and the oldest."""
+    found = asdict(source.stats())
+    del found["hits"], found["misses"]  # those of this command
+    (output.as_json if as_json else output.fields)(found)
+
+
+@cache.command()
+@click.argument("key")
+@output.json_option
+@_with_cache
+def get(source: Cache, key: str, as_json: bool) -> None:
+    """Print the value of KEY. The exit status is 1 if there is none."""
+    from firm_cache.model.coder import LARGEST_VALUE
+    from firm_core import codec
+
+    found = source.get_many([key])
+    if key not in found:
+        raise click.ClickException("No value was found.")
+    if as_json:
+        output.as_json(codec.lower(found[key], limit=2 * LARGEST_VALUE))
+    else:
+        click.echo(printable(repr(found[key])))
+
+
+@cache.command()
+@click.argument("keys", nargs=-1, required=True)
+@output.json_option
+@_with_cache
+def delete(source: Cache, keys: tuple[str, ...], as_json: bool) -> None:
+    """Delete these keys."""
+    _report(as_json, "deleted", source.delete_many(keys))
+
+
+@cache.command()
+@click.argument("tags", nargs=-1, required=True)
+@_with_cache
+def invalidate(source: Cache, tags: tuple[str, ...]) -> None:
+    """End the entries that have any of these tags."""
+    source.invalidate(tags)
+    click.echo(f"Invalidated {counted(len(set(tags)), 'tag')}.")
+
+
+@cache.command()
+@output.json_option
+@_with_cache
+def clear(source: Cache, as_json: bool) -> None:
+    """Delete every entry of the namespace."""
+    _report(as_json, "deleted", source.clear())
+
+
+@cache.command()
+@flags.for_settings(Settings, only=_LIMITS)
+@output.json_option
+@_with_cache
+def trim(source: Cache, as_json: bool) -> None:
+    """Evict what has ended or is past the limits, then exit."""
+    _report(as_json, "evicted", source.trim())
+
+
+@cache.command()
+@click.argument("app", envvar="FIRM_APP", required=False)
+@apps.database_option
+@_namespace_option
+@flags.for_settings(Settings, only=(*_LIMITS, "evict_interval"))
+@logs.level_option
+def start(app: str | None, database_url: str | None, namespace: str | None) -> None:
+    """Evict for APP, such as shop:cache, until stopped."""
+    signals = StopSignals()
+    from firm_cache.roles.standalone import Standalone
+
+    source = _open(app, database_url, namespace)
+    logs.configure()
+    evictors = {shard.database: shard.evictor for shard in source._shards.all}
+    role = Standalone(evictors, source.settings, source._events)
+    if signals.deliver_to(lambda now: role.stop()):
+        role.run()

@@ -1,0 +1,107 @@
+"""One database of a cache, and what the cache does when it fails."""
+
+import time
+from functools import partial
+from typing import TypeVar
+
+from firm_cache.migrations import MIGRATIONS
+from firm_cache.model.space import Space
+from firm_cache.roles.evictor import Evictor
+from firm_cache.roles.renewer import Renewer
+from firm_cache.settings import Settings
+from firm_cache.store import read
+from firm_core.borrowed import Conn
+from firm_core.chores import Chore
+from firm_core.connector import Target
+from firm_core.database import Database, Work
+from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded, UnsupportedServer
+from firm_core.events import Events
+from firm_core.owned import Mode
+
+T = TypeVar("T")
+
+_STALL_TIMEOUT = 15
+#: How long a read waits to hear that a stalled database is back: one that asks, and the others.
+_WAIT_FOR_NEW_PROBE, _WAIT_FOR_PROBE = 0.1, 0.005
+
+
+class Shard:
+    def __init__(self, target: Target, space: Space, settings: Settings, events: Events) -> None:
+        self.database = Database(
+            target,
+            MIGRATIONS,
+            events,
+            pool_size=settings.pool_size,
+            timeout=settings.timeout,
+            stall_timeout=_STALL_TIMEOUT,
+            notify=False,
+            lock_timeout=settings.read_timeout,
+        )
+        self.evictor = Evictor(self.database, space, settings, events)
+        self.renewer = Renewer(self.attempt)
+        self._space = space
+        self._brief = settings.read_timeout
+        self._timeout = settings.timeout
+        self._events = events
+        #: Why the last read timed out. Until the probe gets an answer, others do not try.
+        self._stalled: str | None = None
+        self._probe = Chore("probe", self._ask_again)
+
+    def peek(self, work: Work[T]) -> T | None:
+        """A read that the caller can do without. If it fails, that is reported, and it is None."""
+        if self._stalled and (cause := self._still_stalled()):
+            self._report(DatabaseUnavailable(cause))
+            return None
+        started = time.monotonic()
+        try:
+            return self.database.read(work, within=self._brief)
+        except DatabaseError as error:
+            if time.monotonic() - started >= self._brief:
+                self._stalled = str(error)
+            self._report(error)
+            return None
+
+    def attempt(self, work: Work[None]) -> bool:
+        """A write that the caller can do without. Returns whether it went through."""
+        try:
+            self.database.write(work, mode=Mode.AUTOCOMMIT, within=self._brief)
+        except DatabaseError as error:
+            self._report(error)
+            return False
+        return True
+
+    def read(self, work: Work[T]) -> T:
+        return self.database.read(work, within=self._timeout)
+
+    def write(self, work: Work[T], mode: Mode, conn: Conn = None) -> T:
+        return self.database.write(work, conn=conn, mode=mode, within=self._timeout)
+
+    def close(self) -> None:
+        self.evictor.close()
+        self._probe.wait(2 * self._brief)
+        self.database.close()
+
+    def _report(self, error: DatabaseError) -> None:
+        if isinstance(error, MigrationNeeded | UnsupportedServer) and not self.database.was_ready:
+            raise error  # a mistake in setting up, which waiting would not mend
+        shown = self.database.connector.shown
+        self._events.error(f"The cache goes on without {shown}", error, then_quiet=30)
+
+    def _still_stalled(self) -> str | None:
+        if self._probe.is_running:
+            self._probe.wait(_WAIT_FOR_PROBE)
+        else:
+            self._probe.ask()
+            self._probe.wait(_WAIT_FOR_NEW_PROBE)
+        return self._stalled
+
+    def _ask_again(self) -> None:
+        work = partial(read.one, space=self._space, address=self._space.address(""))
+        try:
+            self.database.read(work, within=self._brief)
+        except DatabaseUnavailable as error:
+            self._stalled = str(error)
+            return
+        except Exception as error:  # it did answer, and the next read reports this properly
+            self._events.log.debug("The probe met an error: %s", error)
+        self._stalled = None

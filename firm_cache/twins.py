@@ -1,0 +1,41 @@
+"""The async twins of the cache's methods."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from firm_cache.model.space import Space
+from firm_cache.shards import Shards
+from firm_core.offloading import named_as_twin
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Sharded(Protocol):
+    _space: Space
+    _shards: Shards
+
+
+Owner = TypeVar("Owner", bound=_Sharded)
+
+
+def twin(
+    method: Callable[Concatenate[Owner, P], T],
+) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
+    """A call about one key runs on its shard's threads, so a stalled shard ties up no others."""
+    has_key = method.__code__.co_varnames[1:2] == ("key",)
+    untyped: Callable[..., T] = method
+
+    async def offloaded(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        shards = self._shards
+        shard = shards.all[0]
+        if (conn := kwargs.get("conn")) is not None:
+            shards.check_joinable(conn)
+            return await shard.database.lend(
+                conn, lambda lent: untyped(self, *args, **kwargs | {"conn": lent})
+            )
+        if has_key and args and len(shards.all) > 1:
+            shard = shards.of(self._space.address(args[0]))  # type: ignore[arg-type]
+        return await shard.database.offload(method, self, *args, **kwargs)
+
+    return named_as_twin(offloaded, method)
