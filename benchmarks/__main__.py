@@ -9,11 +9,18 @@ from sqlalchemy.exc import OperationalError
 
 from benchmarks import report, rounds
 from benchmarks.databases import DATABASES, POSTGRESQL, Database, Server
-from benchmarks.tables import QUICK, Sizes, growth, shapes, speed
+from benchmarks.tables import QUICK, Sizes, cache, growth, shapes, speed
 
+#: Each table's module, the heading of its other column, and its usual databases.
+TABLES = {
+    "Queue": (speed, "Peer", DATABASES.values()),
+    "Queue: growth and cost": (growth, "Against", [POSTGRESQL]),
+    "Queue: other inputs": (shapes, "Against", [POSTGRESQL]),
+    "Cache": (cache, "Against", DATABASES.values()),
+}
 ROW_NAMES = list(
     dict.fromkeys(
-        row.name for table in (speed, growth, shapes) for row in table.rows(POSTGRESQL, QUICK)
+        row.name for table, *_ in TABLES.values() for row in table.rows(POSTGRESQL, QUICK)
     )
 )
 COUNT = click.IntRange(min=1)
@@ -25,12 +32,12 @@ COUNT = click.IntRange(min=1)
     "--db",
     multiple=True,
     type=click.Choice(list(DATABASES)),
-    help="Repeatable. By default speed runs on all three, and the other tables on PostgreSQL.",
+    help="Repeatable. By default all three, but PostgreSQL alone for the queue's later tables.",
 )
 @click.option("--runs", type=COUNT, help="Runs of each trial. By default 5, or 1 with --quick.")
 @click.option("--quick", is_flag=True, help="Small sizes, for tuning and not for publishing.")
 @click.option("--jobs", type=COUNT, help="Jobs in the drain and bulk rows.")
-@click.option("--backlog", type=COUNT, help="Jobs in the backlog rows.")
+@click.option("--backlog", type=COUNT, help="Jobs or entries in the backlog and crowded rows.")
 def main(
     only: tuple[str, ...],
     db: tuple[str, ...],
@@ -39,7 +46,7 @@ def main(
     jobs: int | None,
     backlog: int | None,
 ) -> None:
-    """Measure the queue beside its peers. Markdown goes to stdout, and each run to stderr.
+    """Measure firm beside its peers. Markdown goes to stdout, and each run to stderr.
 
     The servers are BENCH_POSTGRESQL_URL and BENCH_MYSQL_URL, or else the local ones. The peers are
     installed in .venv-peers, unless BENCH_PEERS_PYTHON names an interpreter that has them.
@@ -58,20 +65,16 @@ def main(
         backlog_runs=min(runs, sizes.backlog_runs),
     )
     chosen = [DATABASES[name] for name in db]
-    speed_rows, growth_rows, shape_rows = (
-        [
+    tables = {
+        (title, heading): [
             row
             for database in chosen or usual
             for row in table.rows(database, sizes)
             if row.name.startswith(only or "")
         ]
-        for table, usual in [
-            (speed, DATABASES.values()),
-            (growth, [POSTGRESQL]),
-            (shapes, [POSTGRESQL]),
-        ]
-    )
-    rows = speed_rows + growth_rows + shape_rows
+        for title, (table, heading, usual) in TABLES.items()
+    }
+    rows = [row for some in tables.values() for row in some]
     if not rows:
         raise click.UsageError("Those rows do not run on that database.")
     for database in {row.ours.trial.database for row in rows}:
@@ -79,12 +82,9 @@ def main(
 
     trials = [trial for row in rows for trial in row.trials]
     results = rounds.medians(trials, runs)
-    if speed_rows:
-        click.echo(report.table("Speed", "Peer", speed_rows, results))
-    if growth_rows:
-        click.echo(report.table("Growth and cost", "Against", growth_rows, results))
-    if shape_rows:
-        click.echo(report.table("Other inputs", "Against", shape_rows, results))
+    for headings, some in tables.items():
+        if some:
+            click.echo(report.table(*headings, some, results))
     click.echo(report.conditions(rows, runs, sizes.backlog_runs), nl=False)
     sys.exit(0 if all(trial in results for trial in trials) else 1)
 

@@ -2,13 +2,18 @@
 
 import os
 import secrets
+import shutil
+import socket
 import sqlite3
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import URL, NullPool, create_engine, make_url
+
+from benchmarks.ledger import RunFailed
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,32 @@ class File:
         """SQLite gathers no statistics unless the application asks, so neither do we."""
 
 
-Database = Server | File
+@dataclass(frozen=True)
+class Redis:
+    title: str
+
+    def version(self) -> str:
+        banner = subprocess.check_output(["redis-server", "--version"], text=True)
+        return banner.partition("v=")[2].split()[0]
+
+    @contextmanager
+    def fresh(self, directory: Path) -> Iterator[str]:
+        """A server of the run's own."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        if not shutil.which(command[0]):
+            raise RunFailed("redis-server is not installed.")
+        with subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                if not any("Ready to accept" in line for line in server.stdout):
+                    raise RunFailed("redis-server did not start.")
+                yield f"redis://127.0.0.1:{port}"
+            finally:
+                server.terminate()
+
+
+Database = Server | File | Redis
 
 POSTGRESQL = Server(
     title="PostgreSQL",
@@ -80,6 +110,7 @@ POSTGRESQL = Server(
     analyze_statement="ANALYZE",
 )
 SQLITE = File(title="SQLite")
+REDIS = Redis(title="Redis")
 MYSQL = Server(
     title="MySQL/MariaDB",
     variable="BENCH_MYSQL_URL",

@@ -19,8 +19,12 @@ def table(title: str, other_heading: str, rows: list[Row], results: Results) -> 
 def conditions(rows: list[Row], runs: int, backlog_runs: int) -> str:
     trials = [trial for row in rows for trial in row.trials]
     databases = dict.fromkeys(trial.database for trial in trials)
-    contenders = dict.fromkeys(trial.contender for trial in trials)
-    backlog = "" if all(trial.repeats for trial in trials) else f" (backlog rows: {backlog_runs})"
+    contenders = dict.fromkeys((trial.contender.title, trial.contender.setting) for trial in trials)
+    backlog = (
+        ""
+        if all(trial.repeats for trial in trials)
+        else f" (backlog and crowded rows: {backlog_runs})"
+    )
     lines = [
         f"Medians of alternating runs: {runs}{backlog}",
         f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, "
@@ -28,7 +32,9 @@ def conditions(rows: list[Row], runs: int, backlog_runs: int) -> str:
         ", ".join(f"{database.title} {database.version()}" for database in databases),
         "A drain is timed from worker start, imports done, until the last job is recorded as "
         "finished; on PostgreSQL both sides run after ANALYZE",
-        *(f"{contender.title}: {contender.setting}" for contender in contenders),
+        "A cache is read and written at random keys, and its values are markup that compresses to "
+        "about a third",
+        *(f"{title}: {setting}" for title, setting in contenders),
     ]
     return "## Conditions\n\n" + "".join(f"- {line}.\n" for line in lines)
 

@@ -54,3 +54,17 @@ FLOOR = Contender(
     "one durable transaction, executemany",
     is_peer=False,
 )
+
+OUR_CACHE = Contender("firm", "caches.ours", OURS.setting, is_peer=False)
+FIRM_1_CACHE = Contender(
+    title="firm 1.0",
+    module="caches.firm_1",
+    setting="its cache has the same drivers as ours and no ping on checkout; on SQLite it does not "
+    "sync on commit",
+)
+REDIS_PY = Contender(
+    title="redis-py",
+    module="caches.redis",
+    setting="hiredis and one connection without a pool, over loopback TCP like the databases",
+)
+DISKCACHE = Contender("diskcache", "caches.diskcache", "default settings")
