@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
 from firm_cache.errors import NotACounter
 from firm_cache.flight import Fetcher
+from firm_cache.gatherer import Gatherer
 from firm_cache.local import Local
 from firm_cache.memoize import Memo, Memoized
 from firm_cache.model.coder import Coder
@@ -58,6 +59,9 @@ class Cache:
         parts = (space, self._shards, Coder(coder, chosen))
         local = Local(chosen.local_size, chosen.local_ttl) if chosen.local_size else None
         self._reader = Reader(*parts, local, events)
+        self._gatherers = {
+            one: Gatherer(self._reader, one.database.offload) for one in self._shards.all
+        }
         self._writer = Writer(*parts, local, self._reader)
         self._fetcher = Fetcher(*parts, self._reader, events, chosen.fetch_timeout)
         self._memos: dict[str, Memo] = {}
@@ -76,12 +80,14 @@ class Cache:
 
     def get(self, key: str, default: Any = None) -> Any:
         """The value, or `default`. An expired or invalidated entry is never returned."""
-        return self._reader.get(key, default)
+        return self._reader.get(key, default, default)
 
     async def aget(self, key: str, default: Any = None) -> Any:
         """`get`, without blocking the event loop."""
-        value = self._reader.recall(key)
-        return await self._aget(key, default) if value is MISS else value
+        if (value := self._reader.recall(key)) is MISS:
+            address = self._space.address(key)
+            value = await self._gatherers[self._shards.of(address)].get(address, key)
+        return default if value is MISS else value
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
         """The keys that have a value, with their values, in the order given."""
@@ -216,7 +222,6 @@ class Cache:
         """Finish evicting, then close the idle connections. An engine of yours is left as it is."""
         self._shards.each(Shard.close)
 
-    _aget = twin(get)
     aget_many = twin(get_many)
     aset = twin(set)
     aset_many = twin(set_many)

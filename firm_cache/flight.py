@@ -18,6 +18,7 @@ from firm_cache.model.entry import Sighting, Stamp
 from firm_cache.model.space import Space
 from firm_cache.model.terms import Terms
 from firm_cache.reader import MISS, Reader
+from firm_cache.shard import FAILED
 from firm_cache.shards import Shards
 from firm_cache.store import lease, read, tags, write
 from firm_core import keys
@@ -46,10 +47,11 @@ class Fetcher:
     def fetch(
         self, key: str, compute: Callable[[], Any], terms: Terms, shape: Shape | None = None
     ) -> Any:
-        if (value := self.reader.recall(key, shape)) is not MISS:
+        value = self.reader.get(key, MISS, FAILED, shape)
+        if value is not MISS and value is not FAILED:
             return value
         flight = _Flight(self, key, terms, shape)
-        while pause := flight.step():
+        while value is MISS and (pause := flight.step()):
             time.sleep(pause)
         if flight.value is not MISS:
             return flight.value
@@ -68,7 +70,10 @@ class Fetcher:
             return value
         flight = _Flight(self, key, terms, shape)
         offload = flight.shard.database.offload
-        while pause := await offload(flight.step):
+        value = await offload(self.reader.get, key, MISS, FAILED, shape)
+        if value is not MISS and value is not FAILED:
+            return value
+        while value is MISS and (pause := await offload(flight.step)):
             await asyncio.sleep(pause)
         if flight.value is not MISS:
             return flight.value
@@ -119,7 +124,6 @@ class _Flight:
 
     @contextmanager
     def computing(self, *, on_failure: Callable[[], None]) -> Iterator[None]:
-        self._fetcher.reader.misses += 1
         token = self._token
         outer = _inside.set(_inside.get() | {token} if token else _inside.get())
         try:

@@ -1,6 +1,7 @@
 """Reads: from this process's layer if there is one, then from a database. They never write."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from firm_cache.local import Local, Ticket
 from firm_cache.model.coder import Coder
 from firm_cache.model.entry import Hit
 from firm_cache.model.space import Address, Space
-from firm_cache.shard import Shard
+from firm_cache.shard import FAILED, Shard
 from firm_cache.shards import Shards
 from firm_cache.store import read
 from firm_core.annotations import Shape
@@ -30,29 +31,64 @@ class Reader:
         self._coder = coder
         self._local = local
         self._events = events
+        self._expects_tags = False
 
-    def get(self, key: str, default: Any) -> Any:
-        if self._local and (value := self.recall(key)) is not MISS:
+    def get(self, key: str, default: Any, failed: Any, shape: Shape | None = None) -> Any:
+        """The value, or `default`; or `failed` if the database did not answer."""
+        if self._local and (value := self.recall(key, shape)) is not MISS:
             return value
-        space, ticket = self._space, self.ticket()
-        address = space.address(key)
-        hit = self._shards.of(address).peek(lambda tx: read.one(tx, space, address))
-        if hit and (value := self.accept(key, address, hit, ticket)) is not MISS:
+        address = self._space.address(key)
+        shard = self._shards.only or self._shards.of(address)
+        # The quick way tells nothing of tags, or of the time left, which the local layer needs.
+        stored = b"" if self._local or self._expects_tags else shard.peek_at(address)
+        if stored is FAILED or stored is None:
+            value = stored or MISS
+        elif stored:
+            try:
+                value = self._coder.decode(address, stored, shape)
+                self.hits += 1
+                return value
+            except Exception as error:
+                self.report_unreadable(key, error)
+                value = MISS
+        elif (
+            value := self._get_in_full(key, address, shard, shape)
+        ) is not MISS and value is not FAILED:
             return value
         self.misses += 1
-        return default
+        return default if value is MISS else failed
+
+    def _get_in_full(self, key: str, address: Address, shard: Shard, shape: Shape | None) -> Any:
+        ticket = self.ticket()
+        hits = shard.peek(partial(read.one, space=self._space, address=address))
+        if not hits:
+            return FAILED if hits is None else MISS
+        self._expects_tags = hits[address][2]
+        return self.accept(key, address, hits[address], ticket, shape)
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
         wanted = self._space.addresses(keys)
-        values = {key: self.recall(key) for key in wanted.values()}
+        values = self.find_each(list(wanted.items()))
+        return {
+            key: value
+            for key, value in zip(wanted.values(), values, strict=True)
+            if value is not MISS
+        }
+
+    def find_each(self, wanted: Sequence[tuple[Address, str]]) -> list[Any]:
+        """A value or `MISS` for each. A key that comes twice gets two copies."""
+        values = [self.recall(key) for _, key in wanted]
+        places = defaultdict(list)
+        for place, value in enumerate(values):
+            if value is MISS:
+                places[wanted[place][0]].append(place)
         ticket = self.ticket()
-        unknown = [address for address, key in wanted.items() if values[key] is MISS]
-        for shard, addresses in self._shards.split(unknown).items():
+        for shard, addresses in self._shards.split(places).items():
             for address, hit in self._hits(shard, addresses):
-                values[wanted[address]] = self.accept(wanted[address], address, hit, ticket)
-        found = {key: value for key, value in values.items() if value is not MISS}
-        self.misses += len(values) - len(found)
-        return found
+                for place in places[address]:
+                    values[place] = self.accept(wanted[place][1], address, hit, ticket)
+        self.misses += sum(value is MISS for value in values)
+        return values
 
     def recall(self, key: str, shape: Shape | None = None) -> Any:
         """The value from this process's layer, or `MISS`."""

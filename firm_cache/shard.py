@@ -1,11 +1,10 @@
 """One database of a cache, and what the cache does when it fails."""
 
 import time
-from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from firm_cache.migrations import MIGRATIONS
-from firm_cache.model.space import Space
+from firm_cache.model.space import Address, Space
 from firm_cache.roles.evictor import Evictor
 from firm_cache.roles.renewer import Renewer
 from firm_cache.settings import Settings
@@ -19,6 +18,8 @@ from firm_core.events import Events
 from firm_core.owned import Mode
 
 T = TypeVar("T")
+
+FAILED: Any = object()
 
 _STALL_TIMEOUT = 15
 #: How long a read waits to hear that a stalled database is back: one that asks, and the others.
@@ -39,7 +40,7 @@ class Shard:
         )
         self.evictor = Evictor(self.database, space, settings, events)
         self.renewer = Renewer(self.attempt)
-        self._space = space
+        self._value_alone = read.value_alone(space.max_age)
         self._brief = settings.read_timeout
         self._timeout = settings.timeout
         self._events = events
@@ -49,17 +50,25 @@ class Shard:
 
     def peek(self, work: Work[T]) -> T | None:
         """A read that the caller can do without. If it fails, that is reported, and it is None."""
-        if self._stalled and (cause := self._still_stalled()):
-            self._report(DatabaseUnavailable(cause))
+        if self._stalled and self._is_still_stalled():
             return None
         started = time.monotonic()
         try:
             return self.database.read(work, within=self._brief)
         except DatabaseError as error:
-            if time.monotonic() - started >= self._brief:
-                self._stalled = str(error)
-            self._report(error)
+            self._failed(error, started)
             return None
+
+    def peek_at(self, address: Address) -> Any:
+        """`peek` for `read.value_alone`: bytes, None or `FAILED`."""
+        if self._stalled and self._is_still_stalled():
+            return FAILED
+        started = time.monotonic()
+        try:
+            return self.database.look_up(self._value_alone, address[0], address[1], self._brief)
+        except DatabaseError as error:
+            self._failed(error, started)
+            return FAILED
 
     def attempt(self, work: Work[None]) -> bool:
         """A write that the caller can do without. Returns whether it went through."""
@@ -81,24 +90,30 @@ class Shard:
         self._probe.wait(2 * self._brief)
         self.database.close()
 
+    def _failed(self, error: DatabaseError, started: float) -> None:
+        if time.monotonic() - started >= self._brief:
+            self._stalled = str(error)
+        self._report(error)
+
     def _report(self, error: DatabaseError) -> None:
         if isinstance(error, MigrationNeeded | UnsupportedServer) and not self.database.was_ready:
             raise error  # a mistake in setting up, which waiting would not mend
         shown = self.database.connector.shown
         self._events.error(f"The cache goes on without {shown}", error, then_quiet=30)
 
-    def _still_stalled(self) -> str | None:
+    def _is_still_stalled(self) -> bool:
         if self._probe.is_running:
             self._probe.wait(_WAIT_FOR_PROBE)
         else:
             self._probe.ask()
             self._probe.wait(_WAIT_FOR_NEW_PROBE)
-        return self._stalled
+        if cause := self._stalled:
+            self._report(DatabaseUnavailable(cause))
+        return bool(cause)
 
     def _ask_again(self) -> None:
-        work = partial(read.one, space=self._space, address=self._space.address(""))
         try:
-            self.database.read(work, within=self._brief)
+            self.database.look_up(self._value_alone, 0, b"", self._brief)
         except DatabaseUnavailable as error:
             self._stalled = str(error)
             return

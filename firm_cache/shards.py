@@ -25,11 +25,11 @@ class Shards:
             for name, target in (named or {"main": database}).items()
         }
         self.all = list(self._named.values())
-        self._only = self.all[0] if len(self.all) == 1 else None
+        self.only = self.all[0] if len(self.all) == 1 else None
 
     def of(self, address: Address) -> Shard:
         """Each shard draws a lot for the key. So a new one takes only the keys that it wins."""
-        return self._only or self._named[max(self._named, key=lambda n: digest(n + address[1]))]
+        return self.only or self._named[max(self._named, key=lambda n: digest(n + address[1]))]
 
     def split(self, addresses: Iterable[Address]) -> dict[Shard, list[Address]]:
         shares = defaultdict(list)
@@ -50,7 +50,7 @@ class Shards:
         return results
 
     def check_joinable(self, conn: Conn) -> None:
-        if conn is not None and not self._only:
+        if conn is not None and not self.only:
             raise WrongConnection(
                 "A cache with several shards cannot join one database's transaction. "
                 "Leave conn= out, and make this call after the commit."

@@ -193,7 +193,7 @@ class Writer:
     def _value(self, key: str, address: Address, seen: Sighting) -> Any:
         if seen.hit:
             try:
-                return self._coder.load(self._coder.unpack(address, seen.hit[0]))
+                return self._coder.decode(address, seen.hit[0])
             except Exception as error:
                 self._reader.report_unreadable(key, error)
         return MISS

@@ -1,6 +1,7 @@
 """Opens connections of our own, from a URL or with the settings of the user's engine."""
 
 import os
+import select
 import threading
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from firm_core.urls import Location, locate, open_engine, shown
 
 Target = str | sa.URL | os.PathLike[str] | sa.Engine | None
 
+_CAN_POLL = hasattr(select, "poll")
 _connect_args: weakref.WeakKeyDictionary[sa.Dialect, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -81,8 +83,9 @@ class Connector:
             raise error.orig or error from None
         connection: Any = pooled.dbapi_connection
         pooled.detach()
-        driver = driver_for(self.dialect, compiler)
-        cursor = Cursor(self.dialect, driver, connection, connection.cursor())
+        kind, paramstyle = _cursor_for(compiler, connection)
+        driver = driver_for(self.dialect, compiler, paramstyle)
+        cursor = kind(self.dialect, driver, connection, connection.cursor())
         try:
             self.dialect.set_up(cursor, self.stall_timeout, self._lock_timeout)
         except BaseException:
@@ -110,6 +113,15 @@ def close(cursor: Cursor) -> None:
         cursor.connection.close()
     if "line" in vars(cursor):
         cursor.line.close()
+
+
+def _cursor_for(compiler: sa.Dialect, connection: Any) -> tuple[type[Cursor], str]:
+    """The class, and the way it marks parameters, which is always by position."""
+    if compiler.driver == "psycopg" and connection.info.encoding == "utf-8" and _CAN_POLL:
+        from firm_core.dialects.libpq import LibpqCursor
+
+        return LibpqCursor, "numeric_dollar"
+    return Cursor, "qmark" if compiler.driver == "pysqlite" else "format"
 
 
 def _same(location: Location) -> Location:

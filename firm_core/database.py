@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from firm_core import borrowed, forking
 from firm_core.borrowed import Conn, Loan
@@ -14,6 +14,7 @@ from firm_core.migrations import Migrations
 from firm_core.offloading import Offloader
 from firm_core.owned import Mode, OwnedTransactions
 from firm_core.pool import Pool
+from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_core.urls import Location
 from firm_core.wakeups import Wakeups
@@ -65,6 +66,12 @@ class Database:
         With `within`, give up after that long, even on a server that has stopped answering.
         """
         return self._run(work, Mode.READ, patient, within)
+
+    def look_up(self, statement: Statement, key: int, check: bytes, within: float) -> Any:
+        """The quickest `read`: one value, by a statement that has just these two parameters."""
+        if not self._ready:
+            self.check(within)
+        return self._owned.look_up(statement, key, check, within)
 
     def write(
         self,

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from firm_core import forking
@@ -11,6 +12,28 @@ from firm_core import forking
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+#: A future, and its result or its error.
+Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
+
+
+def settle(outcomes: list[Outcome]) -> None:
+    """Complete futures of one event loop, from any thread."""
+    with suppress(RuntimeError):  # the loop has closed, so nobody waits
+        outcomes[0][0].get_loop().call_soon_threadsafe(_settle, outcomes)
+
+
+def _settle(outcomes: list[Outcome]) -> None:
+    for future, result, error in outcomes:
+        if future.cancelled():
+            continue
+        if error is None:
+            future.set_result(result)
+        else:  # a future refuses a StopIteration
+            future.set_exception(
+                RuntimeError(repr(error)) if type(error) is StopIteration else error
+            )
 
 
 class Offloader:
@@ -24,10 +47,19 @@ class Offloader:
         self._executor = ThreadPoolExecutor(self._threads, thread_name_prefix="firm-call")
 
     async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        context = contextvars.copy_context()
-        return await asyncio.get_running_loop().run_in_executor(
-            self._executor, lambda: context.run(function, *args, **kwargs)
-        )
+        # Not run_in_executor, whose chain of two futures takes a third of a short call.
+        context, loop = contextvars.copy_context(), asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+
+        def call() -> None:
+            if not future.cancelled():
+                try:
+                    settle([(future, context.run(function, *args, **kwargs), None)])
+                except BaseException as error:
+                    settle([(future, None, error)])
+
+        self._executor.submit(call)
+        return await future
 
     def submit(self, function: Callable[[], None]) -> None:
         self._executor.submit(function)

@@ -11,6 +11,7 @@ from firm_core.connector import Connector
 from firm_core.dialects.base import Trouble
 from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
 from firm_core.pool import Pool
+from firm_core.statements import Statement
 from firm_core.transactions import Cursor
 from firm_core.turns import Turns
 from firm_core.watchdog import WATCHDOG
@@ -103,10 +104,31 @@ class OwnedTransactions:
                 deadline = deadline or time.monotonic() + self._timeout
                 late = not patient or time.monotonic() >= deadline
                 if trouble not in _LONGEST_PAUSE or hopeless or late:
-                    cause = f"it did not answer in {within:g} s" if progress.cut else str(error)
+                    cause = _silent(within) if progress.cut else str(error)
                     raise self._explain(cause, trouble, in_doubt is not None) from error
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause + 0.002, _LONGEST_PAUSE[trouble])
+
+    def look_up(self, statement: Statement, key: int, check: bytes, within: float) -> Any:
+        """`Cursor.look_up`. The first try skips `run`, which takes as long as SQLite does."""
+        if cursor := self._pool.acquire_idle():
+            asked_at = time.monotonic()
+            try:
+                value = cursor.look_up(statement, key, check, within)
+            except BaseException as error:
+                self._recover(cursor, error)
+                if not (isinstance(error, Exception) and self._connector.is_drivers(error)):
+                    raise
+                if time.monotonic() >= asked_at + within:
+                    trouble = self._dialect.classify(error)
+                    cause = _silent(within) if trouble is Trouble.DISCONNECTED else str(error)
+                    raise self._explain(cause, trouble, in_doubt=False) from error
+            else:
+                self._pool.release(cursor)
+                return value
+        return self.run(
+            lambda tx: tx.look_up(statement, key, check, within), Mode.READ, within=within
+        )
 
     def _once(
         self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress, within: float | None
@@ -178,3 +200,7 @@ class OwnedTransactions:
         if trouble is Trouble.NO_TABLE:
             return MigrationNeeded(f"A table is missing in {where}: {cause}. Run `firm migrate`.")
         return DatabaseError(f"{where} refused the operation: {cause}")
+
+
+def _silent(seconds: float | None) -> str:
+    return f"it did not answer in {seconds:g} s"

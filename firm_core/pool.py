@@ -60,6 +60,19 @@ class Pool:
             return self._open()
         return self._open_within(within)
 
+    def acquire_idle(self) -> Cursor | None:
+        """A connection that is ready this instant, if there is one."""
+        if not self._idle or self._gate.locked():
+            return None
+        try:
+            self._permits.get_nowait()
+            return self._idle.pop()
+        except IndexError:
+            self._permits.put(None)
+        except queue.Empty:
+            pass
+        return None
+
     def _open(self) -> Cursor:
         try:
             return self._connector.open()

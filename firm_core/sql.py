@@ -51,6 +51,11 @@ def now() -> Expression:
     return _Portable("now", MOMENT)
 
 
+def least(*values: Expression) -> Expression:
+    """The smallest of two or more integers."""
+    return _Portable("least", MOMENT, values=values)
+
+
 def one_of(column: Expression, parameter: str) -> Expression:
     """`column IN :parameter`, for a set of any size, in a statement compiled once."""
     members = sa.bindparam(parameter, type_=Members())

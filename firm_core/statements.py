@@ -66,9 +66,10 @@ class Statement:
         self._compiled: dict[Driver, Compiled] = {}
 
     def compiled(self, driver: Driver) -> Compiled:
-        if driver not in self._compiled:
-            self._compiled[driver] = Compiled(self.clause, driver)
-        return self._compiled[driver]
+        try:
+            return self._compiled[driver]
+        except KeyError:
+            return self._compiled.setdefault(driver, Compiled(self.clause, driver))
 
 
 class Template(sa.ColumnElement[Any]):

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from firm_core.dialects.base import Dialect
 from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Take, Upsert
 from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
+from firm_core.watchdog import WATCHDOG
 
 _NONE: Params = MappingProxyType({})
 
@@ -108,6 +109,20 @@ class Cursor(Transaction):
             self.dialect.insert_alone(self, inserts, params)
         else:
             super().insert(inserts, params)
+
+    def look_up(self, statement: Statement, key: int, check: bytes, within: float) -> Any:
+        """`value`, the quickest way, for a statement with these two parameters in this order."""
+        sql = statement.compiled(self.driver).sql
+        if self.dialect.embedded:
+            # sqlite3 would first search for an adapter of bytes.
+            rows = self.cursor.execute(sql, (key, bytearray(check))).fetchall()
+        else:
+            watch = WATCHDOG.watch(self.line, within)
+            try:
+                rows = self.execute(sql, (key, check)).fetchall()
+            finally:
+                WATCHDOG.release(watch)  # if it was cut just now, its next use finds that out
+        return rows[0][0] if rows else None
 
     def execute(self, sql: str, params: Any) -> Any:
         self.cursor.execute(sql, params)

@@ -120,10 +120,11 @@ def rate_of_whole(call: Callable[[], object]) -> float:
 
 async def async_rate(call: Callable[[str], Any], keys: Iterator[str], callers: int) -> float:
     async def caller(until: float) -> int:
-        for calls in itertools.count():
-            if time.perf_counter() >= until:
-                return calls
+        calls = 0
+        while time.perf_counter() < until:
             await call(next(keys))
+            calls += 1
+        return calls
 
     for length in (SECONDS / 2, SECONDS):  # the first opens the connections
         started = time.perf_counter()

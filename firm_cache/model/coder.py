@@ -86,6 +86,12 @@ class Coder:
             raise _too_large(f"the whole cache's max_size of {self._max_size:,} bytes")
         return frame
 
+    def decode(self, address: Address, stored: bytes, shape: Shape | None = None) -> Any:
+        """`unpack`, then `load`."""
+        if not (self._cipher or shape) and (read := self._readers.get(stored[0])):
+            return read(stored[1:])
+        return self.load(self.unpack(address, stored), shape)
+
     def unpack(self, address: Address, stored: bytes) -> bytes:
         """The plain frame inside what `pack` gave."""
         frame = bytes(stored)  # psycopg2 gives a memoryview

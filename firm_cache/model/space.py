@@ -1,5 +1,6 @@
 """A namespace, and where its keys and tags are stored."""
 
+import struct
 from collections.abc import Iterable
 from hashlib import blake2b
 
@@ -15,9 +16,15 @@ FOREVER = 2**61
 #: The hash that finds an entry, and the full key that it is then checked against.
 Address = tuple[int, bytes]
 
+_EMPTY = blake2b(digest_size=8)
+_as_integer = struct.Struct(">q").unpack
+
 
 def digest(data: bytes) -> int:
-    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
+    hasher = _EMPTY.copy()  # half the time of a new one
+    hasher.update(data)
+    number: int = _as_integer(hasher.digest())[0]
+    return number
 
 
 class Space:

@@ -1,5 +1,6 @@
 """Find entries by their hash, and keep those that are the right key's and may be served."""
 
+import functools
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from firm_cache.model.space import Address, Space
 from firm_cache.schema import entries
 from firm_cache.store import tags
 from firm_core.primitives import Expression, Fetch
-from firm_core.sql import constant, now, param
+from firm_core.sql import constant, least, now, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 
@@ -19,14 +20,14 @@ _SMALL = 16 * 2**10
 _row = entries.c
 
 
-def _left(expires_at: Expression) -> Expression:
-    aged_at = _row.written_at + param("max_age")
-    return sa.case((expires_at < aged_at, expires_at), else_=aged_at) - now()
+def _end(expires_at: Expression, max_age: Expression) -> Expression:
+    return least(expires_at, _row.written_at + max_age)
 
 
 def _columns(value: Expression, expires_at: Expression = _row.expires_at) -> list[Expression]:
     """Every read begins with these."""
-    return [_row.full_key, value, _left(expires_at), _row.tags, _row.written_at]
+    left = _end(expires_at, param("max_age")) - now()
+    return [_row.full_key, value, left, _row.tags, _row.written_at]
 
 
 _BY_HASH = _row.key_hash == param("key_hash")
@@ -45,9 +46,18 @@ _LOOK = Statement(sa.select(*_IN_FULL).where(_BY_HASH))
 _LOCK = Statement(sa.select(*_IN_FULL).where(_BY_HASH).with_for_update())
 
 
-def one(tx: Transaction, space: Space, address: Address) -> Hit | None:
+@functools.cache
+def value_alone(max_age: int) -> Statement:
+    """For `Database.look_up`, by an address. It gives empty bytes for an entry that has tags."""
+    value = sa.case((_row.tags.is_(None), _row.value), else_=constant(""))
+    is_live = _end(_row.expires_at, constant(max_age)) > now()
+    is_ours = _row.full_key == param("full_key", _row.full_key)
+    return Statement(sa.select(value.label("value")).where(_BY_HASH, is_ours, is_live))
+
+
+def one(tx: Transaction, space: Space, address: Address) -> dict[Address, Hit]:
     rows = tx.rows(_ONE, {"key_hash": address[0], "max_age": space.max_age})
-    return _hits(tx, space, {address: rows[0]}).get(address) if rows else None
+    return _hits(tx, space, {address: rows[0]}) if rows else {}
 
 
 def many(tx: Transaction, space: Space, addresses: Collection[Address]) -> dict[Address, Hit]:

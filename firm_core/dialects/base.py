@@ -67,6 +67,7 @@ class Dialect(ABC):
     # Templates, for `firm_core.sql` and for the primitives below.
     now: ClassVar[str]
     one_of: ClassVar[str]
+    least: ClassVar[str] = "LEAST({values})"
     select_first: ClassVar[str]
     for_update: ClassVar[str] = " FOR UPDATE"
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
@@ -204,10 +205,10 @@ class Dialect(ABC):
         return rows
 
 
-def driver_for(dialect: Dialect, compiler: sa.Dialect) -> Driver:
+def driver_for(dialect: Dialect, compiler: sa.Dialect, paramstyle: str | None = None) -> Driver:
     """One `Driver` for all the engines that write SQL alike, so that they share compilations."""
     kind: Any = type(compiler)
-    return _driver(dialect, kind, compiler.paramstyle)
+    return _driver(dialect, kind, paramstyle or compiler.paramstyle)
 
 
 @functools.cache

@@ -77,7 +77,7 @@ class PostgreSQL(Dialect):
         setting = "; ".join(f"{verb} {name} = {value}" for name, value in settings.items())
         cursor.notes["begin"] = f"{_BEGIN}; {setting}" if pooled else _BEGIN
         if hasattr(connection, "prepare_threshold"):
-            connection.prepare_threshold = None if pooled else 1
+            connection.prepare_threshold = None  # after DDL it would deallocate our statements too
         if not pooled:
             cursor.script(setting)
 

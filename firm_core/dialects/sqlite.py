@@ -24,6 +24,7 @@ class SQLite(Dialect):
     drivers = ("pysqlite",)
     now = "(CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER) * 1000)"
     one_of = "{column} IN (SELECT value FROM json_each({members}))"
+    least = "min({values})"
     embedded = True
     listens = True
     contention_advice = (
