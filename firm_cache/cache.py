@@ -59,9 +59,7 @@ class Cache:
         parts = (space, self._shards, Coder(coder, chosen))
         local = Local(chosen.local_size, chosen.local_ttl) if chosen.local_size else None
         self._reader = Reader(*parts, local, events)
-        self._gatherers = {
-            one: Gatherer(self._reader, one.database.offload) for one in self._shards.all
-        }
+        self._gatherers = {one: Gatherer(self._reader, one.offload) for one in self._shards.all}
         self._writer = Writer(*parts, local, self._reader)
         self._fetcher = Fetcher(*parts, self._reader, events, chosen.fetch_timeout)
         self._memos: dict[str, Memo] = {}
@@ -103,7 +101,7 @@ class Cache:
         return value
 
     async def afetch(
-        self, key: str, compute: Callable[[], Awaitable[T] | T], **options: Unpack[FetchOptions]
+        self, key: str, compute: Callable[[], Awaitable[T]], **options: Unpack[FetchOptions]
     ) -> T:
         """`fetch`, without blocking the event loop. `compute` is called on it, and awaited."""
         terms = read_terms(self._space, options, FetchOptions)

@@ -25,7 +25,6 @@ from firm_core import keys
 from firm_core.annotations import Shape
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events
-from firm_core.quantities import microseconds
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
 
@@ -69,7 +68,7 @@ class Fetcher:
         if (value := self.reader.recall(key, shape)) is not MISS:
             return value
         flight = _Flight(self, key, terms, shape)
-        offload = flight.shard.database.offload
+        offload = flight.shard.offload
         value = await offload(self.reader.get, key, MISS, FAILED, shape)
         if value is not MISS and value is not FAILED:
             return value
@@ -106,7 +105,6 @@ class _Flight:
         self._deadline = time.monotonic() + fetcher.timeout
         self._pause = _FIRST_PAUSE
         self._token: str | None = None
-        self._unreadable: str | None = None
         self._outset: _Outset | None = None
 
     def step(self) -> float | None:
@@ -146,7 +144,8 @@ class _Flight:
             self.release()
             return
         if outset := self._outset:
-            now = outset.stamp.at + microseconds(time.monotonic() - outset.monotonic)
+            # In whole milliseconds, so that it is never ahead of SQLite's clock.
+            now = outset.stamp.at + 1000 * int(1000 * (time.monotonic() - outset.monotonic))
             new = entry.filled(self._space, self._address, packed, self._terms, outset.stamp, now)
             if self.shard.attempt(partial(write.replace, version=outset.version, new=new)):
                 self.shard.evictor.wrote(1, new.size)
@@ -164,15 +163,15 @@ class _Flight:
         seen = self.shard.peek(
             lambda tx: read.look(tx, self._space, address, stale=self._terms.stale)
         )
-        if seen is None or seen.hit is None or seen.version == self._unreadable:
+        if seen is None or seen.hit is None:
             return seen
         if seen.is_fresh or seen.lease not in (None, self._token):
             stored, left, tagged = seen.hit
             hit = (stored, left - self._terms.stale, tagged)
-            self.value = reader.accept(self._key, address, hit, ticket, self._shape)
+            # If it cannot be decoded, the read before our first step has said so.
+            self.value = reader.accept(self._key, address, hit, ticket, self._shape, reports=False)
             if self.value is not MISS:
                 return None
-            self._unreadable = seen.version
         return seen
 
     def _try_for_lease(self, free: Sighting) -> Sighting | None:

@@ -41,22 +41,20 @@ class Reader:
         shard = self._shards.only or self._shards.of(address)
         # The quick way tells nothing of tags, or of the time left, which the local layer needs.
         stored = b"" if self._local or self._expects_tags else shard.peek_at(address)
-        if stored is FAILED or stored is None:
+        if stored is None or stored is FAILED:
             value = stored or MISS
-        elif stored:
+        elif not stored:
+            value = self._get_in_full(key, address, shard, shape)
+        else:
             try:
                 value = self._coder.decode(address, stored, shape)
-                self.hits += 1
-                return value
             except Exception as error:
-                self.report_unreadable(key, error)
-                value = MISS
-        elif (
-            value := self._get_in_full(key, address, shard, shape)
-        ) is not MISS and value is not FAILED:
-            return value
-        self.misses += 1
-        return default if value is MISS else failed
+                value = self.unreadable(key, error)
+        if value is MISS or value is FAILED:
+            self.misses += 1
+            return default if value is MISS else failed
+        self.hits += 1
+        return value
 
     def _get_in_full(self, key: str, address: Address, shard: Shard, shape: Shape | None) -> Any:
         ticket = self.ticket()
@@ -87,7 +85,9 @@ class Reader:
             for address, hit in self._hits(shard, addresses):
                 for place in places[address]:
                     values[place] = self.accept(wanted[place][1], address, hit, ticket)
-        self.misses += sum(value is MISS for value in values)
+        misses = sum(value is MISS for value in values)
+        self.hits += sum(map(len, places.values())) - misses
+        self.misses += misses
         return values
 
     def recall(self, key: str, shape: Shape | None = None) -> Any:
@@ -112,26 +112,28 @@ class Reader:
         hit: Hit,
         ticket: Ticket | None,
         shape: Shape | None = None,
+        *,
+        reports: bool = True,
     ) -> Any:
-        """The value of a hit. One that cannot be decoded is reported, and is `MISS`."""
+        """The value of a hit, or `MISS` if it cannot be decoded."""
         stored, left, tagged = hit
         try:
             frame = self._coder.unpack(address, stored)
             value = self._coder.load(frame, shape)
         except Exception as error:
-            self.report_unreadable(key, error)
-            return MISS
+            return self.unreadable(key, error) if reports else MISS
         if ticket and self._local:
             self._local.keep(key, frame, ticket, left / 1e6, tagged=tagged)
-        self.hits += 1
         return value
 
-    def report_unreadable(self, key: str, cause: Exception) -> None:
+    def unreadable(self, key: str, cause: Exception) -> Any:
+        """Report an entry that cannot be decoded, and return `MISS`."""
         # A library's message may quote the value.
         reason = cause if isinstance(cause, UnreadableEntry) else type(cause).__name__
         error = UnreadableEntry(f"An entry in {self._space.name!r} cannot be decoded: {reason}")
         error.key, error.__cause__ = key, cause
         self._events.error("A read counts as a miss", error, then_quiet=30)
+        return MISS
 
     def _hits(self, shard: Shard, addresses: list[Address]) -> Iterable[tuple[Address, Hit]]:
         for some in batches(addresses):

@@ -15,6 +15,7 @@ from firm_core.connector import Target
 from firm_core.database import Database, Work
 from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded, UnsupportedServer
 from firm_core.events import Events
+from firm_core.offloading import Offloader
 from firm_core.owned import Mode
 
 T = TypeVar("T")
@@ -38,6 +39,8 @@ class Shard:
             notify=False,
             lock_timeout=settings.read_timeout,
         )
+        #: The threads of async reads, which must not queue behind writes that are waiting.
+        self.offload = Offloader(settings.pool_size)
         self.evictor = Evictor(self.database, space, settings, events)
         self.renewer = Renewer(self.attempt)
         self._value_alone = read.value_alone(space.max_age)
@@ -86,6 +89,7 @@ class Shard:
         return self.database.write(work, conn=conn, mode=mode, within=self._timeout)
 
     def close(self) -> None:
+        self.offload.close()
         self.evictor.close()
         self._probe.wait(2 * self._brief)
         self.database.close()

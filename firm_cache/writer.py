@@ -195,5 +195,5 @@ class Writer:
             try:
                 return self._coder.decode(address, seen.hit[0])
             except Exception as error:
-                self._reader.report_unreadable(key, error)
+                return self._reader.unreadable(key, error)
         return MISS

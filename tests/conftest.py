@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sqlalchemy import create_engine
 
+from firm_core.dialects.libpq import LibpqCursor
 from firm_core.transactions import Cursor
 from tests.harness import programs
 from tests.harness.clocks import shifted_clock
@@ -204,11 +205,19 @@ def faketime(tmp_path_factory):
 def statements(monkeypatch):
     """Every statement that has parameters, as it goes to the real database."""
     seen = []
-    execute = Cursor.execute
 
-    def recording(self, sql, params):
-        seen.append(sql)
-        return execute(self, sql, params)
+    def record(kind, method):
+        def recording(self, *arguments):
+            before = len(seen)
+            result = method(self, *arguments)
+            if len(seen) == before:  # a look-up may go through `execute`
+                sql = arguments[0]
+                seen.append(sql if isinstance(sql, str) else sql.compiled(self.driver).sql)
+            return result
 
-    monkeypatch.setattr(Cursor, "execute", recording)
+        monkeypatch.setattr(kind, method.__name__, recording)
+
+    for kind in (Cursor, LibpqCursor):
+        record(kind, kind.execute)
+        record(kind, kind.look_up)
     return seen

@@ -46,8 +46,8 @@ def test_a_read_that_a_write_overtakes_is_not_kept(local, monkeypatch):
     local.set("k", "old")
     one = read.one
 
-    def overtaken(*arguments):
-        found = one(*arguments)
+    def overtaken(tx, **arguments):
+        found = one(tx, **arguments)
         local.set("k", "new")
         return found
 

@@ -199,6 +199,22 @@ def test_every_async_twin_does_what_its_method_does(cache):
     assert lonely == {"close", "memoize"}
 
 
+def test_async_gets_at_once_share_statements_and_get_their_own_copies(cache, statements):
+    cache.set_many({str(number): [number] for number in range(100)})
+
+    async def main():
+        calls = [asyncio.create_task(cache.aget(str(n % 150), "miss")) for n in range(300)]
+        await asyncio.sleep(0)
+        calls[-1].cancel()
+        return await asyncio.gather(*calls[:-1])
+
+    statements.clear()
+    found = asyncio.run(main())
+    assert found == [[n % 150] if n % 150 < 100 else "miss" for n in range(299)]
+    assert found[0] is not found[150]
+    assert len(statements) < 100
+
+
 class Color(enum.StrEnum):
     RED = "red"
 
@@ -244,7 +260,8 @@ def test_bad_input_is_refused_before_the_database_is_reached(untouched, call, er
 @pytest.mark.only("postgresql", "mariadb")
 def test_missing_tables_are_a_mistake_to_raise_and_not_a_miss(url):
     cache = Cache(url, read_timeout=20)
-    for call in (cache.get, cache.delete, lambda key: cache.fetch(key, never)):
+    calls = [lambda key: cache.fetch(key, never), lambda key: asyncio.run(cache.aget(key))]
+    for call in (cache.get, cache.delete, *calls):
         with pytest.raises(MigrationNeeded, match="`firm migrate`"):
             call("k")
     cache.close()

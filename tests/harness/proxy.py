@@ -21,8 +21,8 @@ _WITHOUT_TLS = {
     "pymysql": {"ssl_disabled": "true"},
     "mysqldb": {"ssl_mode": "DISABLED"},
 }
-_PREPARING = re.compile(rb"P.{4}(_pg3_\d+\0)([^\0]*)", re.DOTALL)
-_PREPARED = re.compile(rb"_pg3_\d+\0")
+_PREPARING = re.compile(rb"P.{4}((?:_pg3|firm)_\d+\0)([^\0]*)", re.DOTALL)
+_PREPARED = re.compile(rb"(?:_pg3|firm)_\d+\0")
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class _Link:
     prepared: dict[bytes, bytes] = field(default_factory=dict)
 
     def spell_out(self, packet: bytes) -> bytes:
-        """Move the text of psycopg's prepared statements to the packets that run them."""
+        """Move the text of PostgreSQL's prepared statements to the packets that run them."""
         self.prepared.update(_PREPARING.findall(packet))
         running = _PREPARING.sub(b"", packet)
         return _PREPARED.sub(lambda name: self.prepared.get(name[0], name[0]), running)
@@ -67,7 +67,7 @@ class Proxy:
     """Connect to `url` in place of the server. `fired` is set when an armed fault has happened.
 
     Patterns are plain bytes, so b"COMMIT" is also found in READ COMMITTED and AUTOCOMMIT: narrow it
-    with `after`. A statement that psycopg has prepared matches each time that it is run.
+    with `after`. A statement that has been prepared matches each time that it is run.
     """
 
     def __init__(self, url: str) -> None:

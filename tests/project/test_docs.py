@@ -2,13 +2,13 @@ import dataclasses
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from firm_queue.cli import queue as queue_commands
+from firm_contrib.cli import main
 from firm_queue.events import LEVELS
-from firm_queue.settings import Settings
 from tests.project import walk_page
 
 ROOT = Path(__file__).parents[2]
@@ -34,16 +34,26 @@ def test_links_lead_to_pages_and_headings_that_exist(page):
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
 
 
-def test_the_docs_name_every_setting_event_and_command():
-    def text(name):
-        return (ROOT / "docs" / name).read_text()
+def text(name):
+    return (ROOT / "docs" / name).read_text()
 
+
+def section(name, heading):
+    return text(name).partition(f"\n## {heading.title()}\n")[2].partition("\n## ")[0]
+
+
+@pytest.mark.parametrize("package", ["queue", "cache"])
+def test_the_docs_name_every_setting_and_command(package):
+    fields = dataclasses.fields(import_module(f"firm_{package}.settings").Settings)
     assert [
-        f.name for f in dataclasses.fields(Settings) if f"| `{f.name}` |" not in text("settings.md")
+        f.name for f in fields if f"| `{f.name}` |" not in section("settings.md", package)
     ] == []
+    listed = re.findall(rf"`(?:firm {package} )?(\w+)", section("commands.md", package))
+    assert set(main.commands[package].commands) - set(listed) == set()
+
+
+def test_the_docs_name_every_event():
     assert [name for name in LEVELS if f"`{name}`" not in text("hooks.md")] == []
-    listed = re.findall(r"`(?:firm queue )?(\w+)", text("commands.md"))
-    assert set(queue_commands.commands) - set(listed) == set()
 
 
 def test_the_demo_runs_only_the_jobs_of_the_order_that_committed(tmp_path):

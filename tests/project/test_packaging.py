@@ -51,6 +51,10 @@ def test_an_install_migrates_and_runs_a_job(source, tmp_path):
     assert "hello you" in run(firm, "queue", "drain", "shop:queue", cwd=tmp_path)
     assert json.loads(run(firm, "queue", "counts", "--json", cwd=tmp_path))["finished"] == 1
 
+    assert json.loads(run(firm, "cache", "stats", "--json", cwd=tmp_path))["entries"] == 0
+    encrypted = "from firm_cache import Cache; Cache(encryption_keys='x' * 32)"
+    refusal = run(firm.with_name("python"), "-c", encrypted, cwd=tmp_path, status=1)
+    assert "firm-solid[encryption]" in refusal
     refusal = run(firm, "migrate", "--database-url", "postgres:///shop", cwd=tmp_path, status=1)
     assert "firm-solid[postgres]" in refusal
     (installed,) = tmp_path.glob("venv/lib/*/site-packages")

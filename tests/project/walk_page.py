@@ -17,7 +17,7 @@ FIRM = [sys.executable, "-m", "firm_contrib"]
 
 def serve_briefly(command):
     with subprocess.Popen([*FIRM, *shlex.split(command)], stderr=subprocess.PIPE, text=True) as run:
-        assert any("serves" in line for line in run.stderr), "no worker started"
+        assert any("serves" in line for line in run.stderr), "it did not start"
         run.terminate()
         assert "Traceback" not in run.communicate()[1]
     assert run.returncode == 0
@@ -25,7 +25,7 @@ def serve_briefly(command):
 
 def follow_shell(block):
     for command in re.findall(r"^firm (.*)", block, re.MULTILINE):
-        if command.startswith("queue start"):
+        if command.split()[1:2] == ["start"]:
             serve_briefly(command)
         else:
             subprocess.run(f"{shlex.join(FIRM)} {command}", shell=True, check=True)

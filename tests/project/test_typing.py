@@ -14,6 +14,7 @@ PROGRAM = """
 from datetime import timedelta
 from typing import assert_type
 
+from firm_cache import Cache
 from firm_queue import Job, Queue, Retry
 
 queue = Queue()
@@ -46,11 +47,28 @@ async def main() -> None:
     queue.job(retries=3)  # call-overload
     Retry(attemps=3)  # call-arg
     await queue.ajobs(state="done")  # arg-type
+
+cache = Cache()
+
+@cache.memoize(ttl=60, tags=lambda product: [f"product:{product}"])
+async def price(product: int) -> float:
+    return 1.0
+
+async def cached() -> None:
+    assert_type(await price(1), float)
+    assert_type(price.key_for(1), str)
+    assert_type(cache.fetch("k", lambda: send(1), stale=5), str)
+    assert_type(await cache.afetch("k", lambda: fetch("a")), bytes)
+    assert_type(await cache.aincrement("k", ttl=timedelta(1)), int)
+
+    await price("1")  # arg-type
+    cache.get(1)  # arg-type
+    await cache.aset("k", 1, tll=5)  # call-arg
 """
 
 
 @pytest.mark.slow
-def test_mypy_checks_each_enqueue_against_the_jobs_signature(tmp_path):
+def test_mypy_checks_each_call_against_the_users_own_signatures(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     # Checking SQLAlchemy would take most of the time, and no signature here depends on it.
     (tmp_path / "mypy.ini").write_text(
