@@ -6,15 +6,16 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
 from firm_cache.errors import NotACounter
-from firm_cache.flight import Fetcher
+from firm_cache.fetcher import Fetcher
 from firm_cache.gatherer import Gatherer
 from firm_cache.local import Local
 from firm_cache.memoize import Memo, Memoized
+from firm_cache.model.absent import MISS, Absent
 from firm_cache.model.coder import Coder
 from firm_cache.model.space import Space
 from firm_cache.model.stats import Stats
 from firm_cache.model.terms import Expiry, FetchOptions, Options, read_terms
-from firm_cache.reader import MISS, Reader
+from firm_cache.reader import Reader
 from firm_cache.settings import Settings
 from firm_cache.shard import Shard
 from firm_cache.shards import Shards
@@ -60,6 +61,7 @@ class Cache:
         local = Local(chosen.local_size, chosen.local_ttl) if chosen.local_size else None
         self._reader = Reader(*parts, local, events)
         self._gatherers = {one: Gatherer(self._reader, one.offload) for one in self._shards.all}
+        self._find = self._reader.find if local else self._reader.read
         self._writer = Writer(*parts, local, self._reader)
         self._fetcher = Fetcher(*parts, self._reader, events, chosen.fetch_timeout)
         self._memos: dict[str, Memo] = {}
@@ -78,18 +80,23 @@ class Cache:
 
     def get(self, key: str, default: Any = None) -> Any:
         """The value, or `default`. An expired or invalidated entry is never returned."""
-        return self._reader.get(key, default, default)
+        value = self._find(key)
+        return default if type(value) is Absent else value
 
     async def aget(self, key: str, default: Any = None) -> Any:
         """`get`, without blocking the event loop."""
         if (value := self._reader.recall(key)) is MISS:
             address = self._space.address(key)
             value = await self._gatherers[self._shards.of(address)].get(address, key)
-        return default if value is MISS else value
+        return default if type(value) is Absent else value
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
         """The keys that have a value, with their values, in the order given."""
         return self._reader.get_many(keys)
+
+    async def aget_many(self, keys: Iterable[str]) -> dict[str, Any]:
+        """`get_many`, without blocking the event loop."""
+        return await self._shards.all[0].offload(self._reader.get_many, keys)
 
     def fetch(self, key: str, compute: Callable[[], T], **options: Unpack[FetchOptions]) -> T:
         """The value, from `compute()` if there is none. One caller computes, across processes.
@@ -220,7 +227,6 @@ class Cache:
         """Finish evicting, then close the idle connections. An engine of yours is left as it is."""
         self._shards.each(Shard.close)
 
-    aget_many = twin(get_many)
     aset = twin(set)
     aset_many = twin(set_many)
     aadd = twin(add)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -35,24 +33,11 @@ def _open(app: str | None, database_url: str | None, namespace: str | None) -> C
         raise click.UsageError("The app names its namespace in code. Leave out --namespace.")
     # A bare cache does not know the application's limits, so it evicts only when told to.
     name = "default" if namespace is None else namespace
-    source = apps.open_object(Cache, app, database_url, namespace=name, evict=False)
-    click.get_current_context().call_on_close(source.close)
-    return source
+    return apps.open_object(Cache, app, database_url, namespace=name, evict=False)
 
 
-def _with_cache(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that name a cache, and pass that as first argument."""
-
-    @apps.app_option
-    @apps.database_option
-    @_namespace_option
-    @functools.wraps(command)
-    def with_options(
-        app: str | None, database_url: str | None, namespace: str | None, **params: Any
-    ) -> None:
-        command(_open(app, database_url, namespace), **params)
-
-    return with_options
+def _with_cache(command: apps.Command) -> apps.Command:
+    return _namespace_option(apps.passing(_open, "namespace")(command))
 
 
 def _report(as_json: bool, verb: str, count: int) -> None:
@@ -81,11 +66,15 @@ def get(source: Cache, key: str, as_json: bool) -> None:
     from firm_cache.model.coder import LARGEST_VALUE
     from firm_core import codec
 
+    source._shards.of(source._space.address(key)).database.check()  # an outage is no miss here
     found = source.get_many([key])
     if key not in found:
         raise click.ClickException("No value was found.")
     if as_json:
-        output.as_json(codec.lower(found[key], limit=2 * LARGEST_VALUE))
+        try:
+            output.as_json(codec.lower(found[key], limit=2 * LARGEST_VALUE))
+        except codec.Refusal:
+            raise click.ClickException("The value has no JSON form. Leave out --json.") from None
     else:
         click.echo(printable(repr(found[key])))
 
@@ -134,11 +123,14 @@ def trim(source: Cache, as_json: bool) -> None:
 def start(app: str | None, database_url: str | None, namespace: str | None) -> None:
     """Evict for APP, such as shop:cache, until stopped."""
     signals = StopSignals()
-    from firm_cache.roles.standalone import Standalone
+    from firm_core.standalone import Standalone
 
     source = _open(app, database_url, namespace)
     logs.configure()
-    evictors = {shard.database: shard.evictor for shard in source._shards.all}
-    role = Standalone(evictors, source.settings, source._events)
+    if only := source._shards.only:  # one of several that is down must not stop the rest
+        only.database.check()
+    rounds, settings = [shard.evictor.trim for shard in source._shards.all], source.settings
+    role = Standalone("evictor", rounds, settings.evict_interval, source._events)
     if signals.deliver_to(lambda now: role.stop()):
-        role.run()
+        role.run(", ".join(f"{name}={getattr(settings, name)}" for name in _LIMITS))
+    source.close()

@@ -1,14 +1,15 @@
 """Async gets. Those that wait at the same moment share one trip to a thread and the database."""
 
 import asyncio
-from collections import defaultdict, deque
+from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from firm_cache.model.absent import MISS
 from firm_cache.model.space import Address
-from firm_cache.reader import MISS, Reader
+from firm_cache.reader import Reader
 from firm_core import forking
-from firm_core.offloading import Offloader, Outcome, settle
+from firm_core.offloading import Offloader, settle
 
 
 class Gatherer:
@@ -24,7 +25,7 @@ class Gatherer:
         self._is_due = False
 
     def get(self, address: Address, key: str) -> asyncio.Future[Any]:
-        """The value, or `MISS`."""
+        """The value, or an `Absent`."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((address, key, future))
         if not self._is_due:
@@ -46,13 +47,9 @@ class Gatherer:
         error = None
         try:
             if len(taken) == 1:
-                values = [self._reader.get(taken[0][1], MISS, MISS)]
+                values = [self._reader.read(taken[0][1])]
             elif taken:
-                values = self._reader.find_each([one[:2] for one in taken])
+                values = self._reader.read_each([one[:2] for one in taken])
         except BaseException as raised:
             error = raised
-        by_loop: dict[object, list[Outcome]] = defaultdict(list)
-        for (_, _, future), value in zip(taken, values, strict=True):
-            by_loop[future.get_loop()].append((future, value, error))
-        for outcomes in by_loop.values():
-            settle(outcomes)
+        settle([(one[2], value, error) for one, value in zip(taken, values, strict=True)])

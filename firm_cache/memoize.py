@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar
 
-from firm_cache.flight import Fetcher
+from firm_cache.fetcher import Fetcher
 from firm_cache.model.fingerprint import fingerprint
 from firm_cache.model.terms import FetchOptions, Terms, read_terms
 from firm_core.annotations import Shape, result_shape_of
@@ -96,6 +96,8 @@ class Memo:
 
 
 def _check_function(function: object) -> None:
+    if isinstance(function, staticmethod | classmethod):
+        raise ConfigurationError(f"Put @{type(function).__name__} above memoize, not below it.")
     if not callable(function):
         raise ConfigurationError(
             f"memoize decorates a function, not {function!r:.80}. Its options have names: ttl=60."

@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from firm_cache.batches import batches
 from firm_cache.errors import UnreadableEntry
 from firm_cache.local import Local, Ticket
+from firm_cache.model.absent import FAILED, MISS, Absent
 from firm_cache.model.coder import Coder
 from firm_cache.model.entry import Hit
 from firm_cache.model.space import Address, Space
-from firm_cache.shard import FAILED, Shard
+from firm_cache.shard import Shard
 from firm_cache.shards import Shards
 from firm_cache.store import read
 from firm_core.annotations import Shape
+from firm_core.batches import batches
 from firm_core.events import Events
 
-#: In place of a value, because None is one.
-MISS: Any = object()
+#: The leases of the computations that this code runs inside of. None stands for one without.
+computing: ContextVar[frozenset[str | None]] = ContextVar("firm_cache", default=frozenset())
 
 
 class Reader:
@@ -33,30 +35,35 @@ class Reader:
         self._events = events
         self._expects_tags = False
 
-    def get(self, key: str, default: Any, failed: Any, shape: Shape | None = None) -> Any:
-        """The value, or `default`; or `failed` if the database did not answer."""
-        if self._local and (value := self.recall(key, shape)) is not MISS:
-            return value
+    def find(self, key: str, shape: Shape | None = None) -> Any:
+        """The value, or an `Absent`."""
+        value = self.recall(key, shape)
+        return self.read(key, shape) if value is MISS else value
+
+    def read(self, key: str, shape: Shape | None = None) -> Any:
+        """`find`, from the database."""
         address = self._space.address(key)
         shard = self._shards.only or self._shards.of(address)
         # The quick way tells nothing of tags, or of the time left, which the local layer needs.
-        stored = b"" if self._local or self._expects_tags else shard.peek_at(address)
-        if stored is None or stored is FAILED:
-            value = stored or MISS
+        stored = read.HAS_TAGS if self._local or self._expects_tags else shard.peek_at(address)
+        if stored is None:
+            value: Any = MISS
+        elif stored is FAILED:
+            value = FAILED
         elif not stored:
-            value = self._get_in_full(key, address, shard, shape)
+            value = self._read_in_full(key, address, shard, shape)
         else:
             try:
-                value = self._coder.decode(address, stored, shape)
+                value = self._coder.decode(address, stored, shape)  # type: ignore[arg-type]
             except Exception as error:
                 value = self.unreadable(key, error)
-        if value is MISS or value is FAILED:
+        if type(value) is Absent:
             self.misses += 1
-            return default if value is MISS else failed
-        self.hits += 1
+        else:
+            self.hits += 1
         return value
 
-    def _get_in_full(self, key: str, address: Address, shard: Shard, shape: Shape | None) -> Any:
+    def _read_in_full(self, key: str, address: Address, shard: Shard, shape: Shape | None) -> Any:
         ticket = self.ticket()
         hits = shard.peek(partial(read.one, space=self._space, address=address))
         if not hits:
@@ -66,33 +73,32 @@ class Reader:
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
         wanted = self._space.addresses(keys)
-        values = self.find_each(list(wanted.items()))
-        return {
-            key: value
-            for key, value in zip(wanted.values(), values, strict=True)
-            if value is not MISS
-        }
+        values = {key: self.recall(key) for key in wanted.values()}
+        unknown = [(address, key) for address, key in wanted.items() if values[key] is MISS]
+        values.update(zip((key for _, key in unknown), self.read_each(unknown), strict=True))
+        return {key: value for key, value in values.items() if value is not MISS}
 
-    def find_each(self, wanted: Sequence[tuple[Address, str]]) -> list[Any]:
+    def read_each(self, wanted: Sequence[tuple[Address, str]]) -> list[Any]:
         """A value or `MISS` for each. A key that comes twice gets two copies."""
-        values = [self.recall(key) for _, key in wanted]
+        values: list[Any] = [MISS] * len(wanted)
         places = defaultdict(list)
-        for place, value in enumerate(values):
-            if value is MISS:
-                places[wanted[place][0]].append(place)
+        for place, (address, _) in enumerate(wanted):
+            places[address].append(place)
         ticket = self.ticket()
         for shard, addresses in self._shards.split(places).items():
             for address, hit in self._hits(shard, addresses):
                 for place in places[address]:
                     values[place] = self.accept(wanted[place][1], address, hit, ticket)
-        misses = sum(value is MISS for value in values)
-        self.hits += sum(map(len, places.values())) - misses
-        self.misses += misses
+        self.misses += (misses := sum(value is MISS for value in values))
+        self.hits += len(values) - misses
         return values
 
     def recall(self, key: str, shape: Shape | None = None) -> Any:
         """The value from this process's layer, or `MISS`."""
-        if self._local and type(key) is str and (frame := self._local.get(key)):
+        # A computation would store what it made of an old value, for everybody and for long.
+        if not self._local or type(key) is not str or computing.get():
+            return MISS
+        if frame := self._local.get(key):
             try:
                 value = self._coder.load(frame, shape)
             except Exception:  # the read from the database that follows reports it

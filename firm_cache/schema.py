@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from firm_cache.model.space import LONGEST_NAMESPACE
 from firm_core import keys
-from firm_core.sql import LONG_BYTES, LONG_TEXT, MOMENT, exact_text
+from firm_core.sql import LONG_BYTES, LONG_TEXT, MOMENT, SERIAL, exact_text
 
 metadata = sa.MetaData()
 
@@ -23,12 +23,7 @@ def _column(name: str, kind: Any) -> sa.Column[Any]:
 entries = sa.Table(
     "firm_cache_entries",
     metadata,
-    sa.Column(
-        "key_hash",
-        sa.BigInteger().with_variant(sa.Integer(), "sqlite"),  # the rowid
-        primary_key=True,
-        autoincrement=False,
-    ),
+    sa.Column("key_hash", SERIAL, primary_key=True, autoincrement=False),
     _column("namespace", _NAMESPACE),
     _column("version", _KEY),
     _column("written_at", MOMENT),

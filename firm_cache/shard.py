@@ -1,14 +1,17 @@
 """One database of a cache, and what the cache does when it fails."""
 
 import time
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from firm_cache.migrations import MIGRATIONS
+from firm_cache.model.absent import FAILED, Absent
 from firm_cache.model.space import Address, Space
 from firm_cache.roles.evictor import Evictor
 from firm_cache.roles.renewer import Renewer
 from firm_cache.settings import Settings
 from firm_cache.store import read
+from firm_cache.writes import Writes
 from firm_core.borrowed import Conn
 from firm_core.chores import Chore
 from firm_core.connector import Target
@@ -19,8 +22,6 @@ from firm_core.offloading import Offloader
 from firm_core.owned import Mode
 
 T = TypeVar("T")
-
-FAILED: Any = object()
 
 _STALL_TIMEOUT = 15
 #: How long a read waits to hear that a stalled database is back: one that asks, and the others.
@@ -42,7 +43,10 @@ class Shard:
         #: The threads of async reads, which must not queue behind writes that are waiting.
         self.offload = Offloader(settings.pool_size)
         self.evictor = Evictor(self.database, space, settings, events)
-        self.renewer = Renewer(self.attempt)
+        self.renewer = Renewer(partial(self.attempt, key_hash=None, mode=Mode.WRITE))
+        shown = self.database.connector.shown
+        self._writes = Writes(settings.pool_size, settings.timeout, shown)
+        self._attempts = Writes(settings.pool_size, settings.read_timeout, shown)
         self._value_alone = read.value_alone(space.max_age)
         self._brief = settings.read_timeout
         self._timeout = settings.timeout
@@ -62,21 +66,27 @@ class Shard:
             self._failed(error, started)
             return None
 
-    def peek_at(self, address: Address) -> Any:
-        """`peek` for `read.value_alone`: bytes, None or `FAILED`."""
+    def peek_at(self, address: Address) -> bytes | Absent | None:
+        """`peek` for `read.value_alone`, written out because each call on its way counts."""
         if self._stalled and self._is_still_stalled():
             return FAILED
         started = time.monotonic()
         try:
-            return self.database.look_up(self._value_alone, address[0], address[1], self._brief)
+            found: bytes | None = self.database.look_up(
+                self._value_alone, address[0], address[1], self._brief
+            )
         except DatabaseError as error:
             self._failed(error, started)
             return FAILED
+        return found
 
-    def attempt(self, work: Work[None]) -> bool:
+    def attempt(self, work: Work[None], key_hash: int | None, mode: Mode = Mode.AUTOCOMMIT) -> bool:
         """A write that the caller can do without. Returns whether it went through."""
+        write = partial(self.database.write, work, mode=mode, within=self._brief)
         try:
-            self.database.write(work, mode=Mode.AUTOCOMMIT, within=self._brief)
+            if self._attempts.is_stuck(key_hash) and self._attempts.is_busy:
+                raise self._attempts.refusal()  # one at a time is enough to find out
+            self._attempts.run(write, key_hash)
         except DatabaseError as error:
             self._report(error)
             return False
@@ -86,11 +96,17 @@ class Shard:
         return self.database.read(work, within=self._timeout)
 
     def write(self, work: Work[T], mode: Mode, conn: Conn = None) -> T:
-        return self.database.write(work, conn=conn, mode=mode, within=self._timeout)
+        write = partial(self.database.write, work, conn=conn, mode=mode, within=self._timeout)
+        return self._writes.run(write) if conn is None else write()
+
+    def check_in_time(self, asked_at: float) -> None:
+        """For an async call, whose time has also passed while it waited for a thread."""
+        if self._writes.is_stuck() and time.monotonic() - asked_at >= self._timeout / 2:
+            raise self._writes.refusal()
 
     def close(self) -> None:
         self.offload.close()
-        self.evictor.close()
+        self.evictor.upkeep.close()
         self._probe.wait(2 * self._brief)
         self.database.close()
 

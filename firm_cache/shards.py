@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from firm_cache.model.space import Address, digest
+from firm_cache.model.space import Address
 from firm_cache.shard import Shard
 from firm_core.borrowed import Conn
 from firm_core.connector import Target
 from firm_core.errors import ConfigurationError, DatabaseError, WrongConnection
+from firm_core.keys import digest
 from firm_core.names import checked_name
 
 T = TypeVar("T")

@@ -1,5 +1,6 @@
-"""The async twins of the cache's methods."""
+"""The async twins of the cache's writes."""
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -36,6 +37,12 @@ def twin(
             )
         if has_key and args and len(shards.all) > 1:
             shard = shards.of(self._space.address(args[0]))  # type: ignore[arg-type]
-        return await shard.database.offload(method, self, *args, **kwargs)
+        asked_at = time.monotonic()
+
+        def call() -> T:
+            shard.check_in_time(asked_at)
+            return method(self, *args, **kwargs)
+
+        return await shard.database.offload(call)
 
     return named_as_twin(offloaded, method)

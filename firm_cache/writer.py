@@ -6,18 +6,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from firm_cache.batches import batches
 from firm_cache.errors import BadKey, NotACounter
 from firm_cache.local import Local
 from firm_cache.model import entry
+from firm_cache.model.absent import MISS
 from firm_cache.model.coder import Coder
 from firm_cache.model.entry import Sighting
 from firm_cache.model.space import Address, Space
 from firm_cache.model.terms import Terms
-from firm_cache.reader import MISS, Reader
+from firm_cache.reader import Reader
 from firm_cache.shard import Shard
 from firm_cache.shards import Shards
-from firm_cache.store import evict, read, tags, write
+from firm_cache.store import evict, tags, write
+from firm_core.batches import batches
 from firm_core.borrowed import Conn
 from firm_core.errors import UnstorableValue
 from firm_core.owned import Mode
@@ -67,20 +68,17 @@ class Writer:
         address = self._space.address(key)
         packed = self._coder.pack(address, value)
 
-        def add(tx: Transaction) -> bool:
-            is_free = self._value(key, address, write.lock(tx, self._space, address)) is MISS
-            if is_free:
+        def add(tx: Transaction, seen: Sighting, held: Any) -> bool:
+            if held is MISS:
                 write.put(tx, self._space, {address: packed}, terms)
-            return is_free
+            return held is MISS
 
-        return self._change(address, add, len(packed))
+        return self._change(key, address, add, len(packed))
 
     def increment(self, key: str, by: int, terms: Terms) -> int:
         address = self._space.address(key)
 
-        def increment(tx: Transaction) -> Any:
-            seen = write.lock(tx, self._space, address)
-            count = self._value(key, address, seen)
+        def increment(tx: Transaction, seen: Sighting, count: Any) -> Any:
             if count is MISS:
                 write.put(tx, self._space, {address: self._coder.pack(address, by)}, terms)
                 return by
@@ -90,21 +88,23 @@ class Writer:
             write.renew(tx, self._space, address, seen, packed, Terms(expires_at=seen.expires_at))
             return count + by
 
-        count = self._change(address, increment, 0)
+        count = self._change(key, address, increment)
         if type(count) is not int:
             raise NotACounter(f"The key holds a {type(count).__name__}, so it cannot count.")
         return count
 
     def touch(self, key: str, terms: Terms) -> bool:
-        address = self._space.address(key)
+        address, coder = self._space.address(key), self._coder
 
-        def touch(tx: Transaction) -> bool:
-            seen = read.look(tx, self._space, address, lock=True)
-            if seen.hit:
-                write.renew(tx, self._space, address, seen, bytes(seen.hit[0]), terms)
-            return seen.hit is not None
+        def touch(tx: Transaction, seen: Sighting, held: Any) -> bool:
+            if held is MISS or not seen.hit:
+                return False
+            # Under the current secret, or a key that is only ever touched would outlast a rotation.
+            packed = coder.wrap(address, coder.unpack(address, seen.hit[0]))
+            write.renew(tx, self._space, address, seen, packed, terms)
+            return True
 
-        return self._change(address, touch, 0, Mode.WRITE)
+        return self._change(key, address, touch, creates=False)
 
     def delete_many(self, keys: Iterable[str], conn: Conn) -> int:
         self._shards.check_joinable(conn)
@@ -169,11 +169,29 @@ class Writer:
         shard.evictor.wrote(len(values), sum(map(entry.size_of, values, values.values())))
 
     def _change(
-        self, address: Address, work: Callable[[Transaction], T], size: int, mode: Mode = Mode.ONCE
+        self,
+        key: str,
+        address: Address,
+        change: Callable[[Transaction, Sighting, Any], T],
+        size: int = 0,
+        *,
+        creates: bool = True,
     ) -> T:
-        shard = self._shards.of(address)
-        result = self._write(shard, [address], work, mode, None)
+        """Call `change` with the key locked, what its row holds, and its value or `MISS`."""
+        shard, problems = self._shards.of(address), []
+
+        def work(tx: Transaction) -> T:
+            seen, held = write.lock(tx, self._space, address, creates=creates), MISS
+            try:
+                held = self._coder.decode(address, seen.hit[0]) if seen.hit else MISS
+            except Exception as error:
+                problems.append(error)
+            return change(tx, seen, held)
+
+        result = self._write(shard, [address], work, Mode.ONCE if creates else Mode.WRITE, None)
         shard.evictor.wrote(1, entry.size_of(address, b"") + size)
+        if problems:  # only now, as `on_error` may use the cache
+            self._reader.unreadable(key, problems[-1])
         return result
 
     def _write(
@@ -189,11 +207,3 @@ class Writer:
         finally:  # after an error too, as it may have committed
             if self._local:
                 self._local.forget(map(self._space.key_at, addresses))
-
-    def _value(self, key: str, address: Address, seen: Sighting) -> Any:
-        if seen.hit:
-            try:
-                return self._coder.decode(address, seen.hit[0])
-            except Exception as error:
-                return self._reader.unreadable(key, error)
-        return MISS

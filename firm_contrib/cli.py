@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from firm_cache.cli import cache
+from firm_channel.cli import channel
 from firm_contrib.migrate import migrate
 from firm_core.errors import FirmError
 from firm_queue.cli import queue
@@ -18,7 +19,7 @@ class _Firm(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Firm, commands=[migrate, queue, cache])
+@click.group(cls=_Firm, commands=[migrate, queue, cache, channel])
 @click.version_option(package_name="firm-solid")
 def main() -> None:
-    """A job queue and a cache in your own database."""
+    """A job queue, a cache and pub/sub in your own database."""

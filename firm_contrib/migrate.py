@@ -12,7 +12,7 @@ from firm_core.console import apps
 if TYPE_CHECKING:
     from firm_core.database import Database
 
-_PACKAGES = {"queue": "Queue", "cache": "Cache"}
+_PACKAGES = {"queue": "Queue", "cache": "Cache", "channel": "Channel"}
 
 
 @click.command()

@@ -18,11 +18,15 @@ def start_thread(name: str, target: Callable[[], None], *, daemon: bool = True) 
 
 
 def is_exiting() -> bool:
-    return not threading.main_thread().is_alive()
+    """Whether nothing but our own threads keeps the process from ending."""
+    main = threading.main_thread()
+    return not main.is_alive() and all(
+        one is main or one.daemon or one.name.startswith("firm-") for one in threading.enumerate()
+    )
 
 
 class Chore:
-    """Runs `tick` from when it is asked to until it returns None. A tick handles its own errors.
+    """Runs `tick` from when it is asked to until it returns None.
 
     A process that exits waits for a chore that is no `daemon`, whose tick must heed `is_exiting`.
     Unlike an `atexit` function, that also holds in a child of `multiprocessing`.
@@ -54,13 +58,20 @@ class Chore:
     def _run(self) -> None:
         while True:
             self._asked = False
-            if (pause := self._tick()) is not None:
+            try:
+                pause = self._tick()
+            except BaseException:
+                self._end(unless_asked=False)
+                raise
+            if pause is not None:
                 time.sleep(pause)
-                continue
-            with self._changed:
-                # In this order, `ask` either is noticed here or notices that we have ended.
-                self.is_running = False
-                if not self._asked:
-                    self._changed.notify_all()
-                    return
-                self.is_running = True
+            elif self._end(unless_asked=True):
+                return
+
+    def _end(self, *, unless_asked: bool) -> bool:
+        with self._changed:
+            # In this order, `ask` either is noticed here or notices that we have ended.
+            self.is_running = False
+            self.is_running = unless_asked and self._asked
+            self._changed.notify_all()
+            return not self.is_running

@@ -63,6 +63,7 @@ class Events:
         self._levels = levels
         self._hooks: dict[str, list[Hook]] = {name: [] for name in levels}
         self._on_error = on_error
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._quiet_until: dict[str, float] = {}
 
     def hooks_for(self, name: str) -> list[Hook]:
@@ -112,9 +113,18 @@ class Events:
                 self._quiet_until[message] = time.monotonic() + then_quiet
         if self._on_error:
             try:
-                _complete(self._on_error(error), asyncio.run)
+                _complete(self._on_error(error), self._run_anywhere)
             except Exception:
                 self.log.exception("on_error raised")
+
+    def _run_anywhere(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        try:
+            task = asyncio.get_running_loop().create_task(coroutine)
+        except RuntimeError:
+            asyncio.run(coroutine)
+        else:
+            self._tasks.add(task)  # a loop holds its tasks weakly
+            task.add_done_callback(self._tasks.discard)
 
 
 class HookThread:

@@ -6,13 +6,17 @@ becoming two, and a bulk insert needs nothing back from the database.
 
 import os
 import re
+import struct
 import threading
 import time
+from hashlib import blake2b
 
 LENGTH = 24
 
 _RANDOM_BITS = 52
 _SHAPE = re.compile(f"[0-9a-f]{{{LENGTH}}}")
+_EMPTY_HASHER = blake2b(digest_size=8)
+_as_integer = struct.Struct(">q").unpack
 
 
 class _Source:
@@ -52,3 +56,11 @@ def new_key() -> str:
 
 def is_key(text: str) -> bool:
     return _SHAPE.fullmatch(text) is not None
+
+
+def digest(data: bytes) -> int:
+    """A signed 64-bit key for `data`, which other data may have too."""
+    hasher = _EMPTY_HASHER.copy()  # half the time of a new one
+    hasher.update(data)
+    number: int = _as_integer(hasher.digest())[0]
+    return number

@@ -19,9 +19,13 @@ Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
 
 
 def settle(outcomes: list[Outcome]) -> None:
-    """Complete futures of one event loop, from any thread."""
-    with suppress(RuntimeError):  # the loop has closed, so nobody waits
-        outcomes[0][0].get_loop().call_soon_threadsafe(_settle, outcomes)
+    """Complete futures from any thread, with one wake-up for each event loop."""
+    by_loop: dict[asyncio.AbstractEventLoop, list[Outcome]] = {}
+    for outcome in outcomes:
+        by_loop.setdefault(outcome[0].get_loop(), []).append(outcome)
+    for loop, some in by_loop.items():
+        with suppress(RuntimeError):  # the loop has closed, so nobody waits
+            loop.call_soon_threadsafe(_settle, some)
 
 
 def _settle(outcomes: list[Outcome]) -> None:
@@ -64,11 +68,11 @@ class Offloader:
     def submit(self, function: Callable[[], None]) -> None:
         self._executor.submit(function)
 
-    def close(self) -> None:
+    def close(self, *, wait: bool = True) -> None:
         """End the threads. A later call starts new ones."""
         executor = self._executor
         self._reset()
-        executor.shutdown()
+        executor.shutdown(wait)
 
 
 class _Offloads(Protocol):

@@ -27,7 +27,7 @@ class Mode(enum.Enum):
     WRITE = enum.auto()
     #: A write that must not happen twice: it raises if the reply to its commit is lost.
     ONCE = enum.auto()
-    #: Writes that are safe to repeat, in which each statement commits alone.
+    #: Writes that are safe to repeat, in which each statement may commit alone.
     AUTOCOMMIT = enum.auto()
     #: A write that is a single `Transaction.insert`, which brings its own BEGIN and COMMIT.
     INSERT = enum.auto()
@@ -161,7 +161,8 @@ class OwnedTransactions:
             return work(cursor)
         self._dialect.before_write(cursor)
         cursor.inserts_alone = mode is Mode.INSERT
-        if mode not in _IN_A_TRANSACTION:
+        alone = mode is Mode.AUTOCOMMIT and self._dialect.can_write_alone(cursor)
+        if alone or cursor.inserts_alone:
             progress.committing = True
             return work(cursor)
         self._dialect.begin(cursor)

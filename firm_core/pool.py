@@ -56,9 +56,13 @@ class Pool:
             return self._idle.pop()
         except IndexError:
             pass
-        if within is None or self._connector.dialect.embedded:
-            return self._open()
-        return self._open_within(within)
+        try:
+            if within is None or self._connector.dialect.embedded:
+                return self._connector.open()
+            return self._open_within(within)
+        except BaseException:
+            self._permits.put(None)
+            raise
 
     def acquire_idle(self) -> Cursor | None:
         """A connection that is ready this instant, if there is one."""
@@ -73,25 +77,18 @@ class Pool:
             pass
         return None
 
-    def _open(self) -> Cursor:
-        try:
-            return self._connector.open()
-        except BaseException:
-            self._permits.put(None)
-            raise
-
     def _open_within(self, seconds: float) -> Cursor:
         """The drivers' own timeouts are whole seconds, and not all of them cover the login."""
         opening: Future[Cursor] = Future()
 
         def connect() -> None:
             try:
-                opening.set_result(self._open())
+                opening.set_result(self._connector.open())
             except Exception as error:
                 opening.set_exception(error)
 
         if not start_thread("connect", connect):
-            return self._open()
+            return self._connector.open()
         done = False
         try:
             done = bool(wait([opening], seconds).done)
@@ -103,8 +100,13 @@ class Pool:
         return opening.result()
 
     def _keep_for_next_call(self, opening: Future[Cursor]) -> None:
+        """An attempt that we gave up on holds no permit, as it may never end."""
         if not opening.exception():
-            self.release(opening.result())
+            with self._gate:
+                if self._idle:
+                    close(opening.result())
+                else:
+                    self._idle.append(opening.result())
 
     def release(self, cursor: Cursor) -> None:
         self._idle.append(cursor)

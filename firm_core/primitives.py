@@ -110,5 +110,13 @@ class Upsert:
     values: Mapping[str, Expression]
 
 
+@dataclass(frozen=True, eq=False)
+class Number:
+    """Set `column` to `:after` + 1, + 2 and so on, in the rows with the integer keys in `:keys`."""
+
+    table: sa.Table
+    column: sa.Column[Any]
+
+
 def column_names(table: sa.Table) -> list[str]:
     return [str(column.name) for column in table.columns]

@@ -50,7 +50,7 @@ def count(name: str, value: object) -> int:
         value = int(value)
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise _refusal(name, "a whole number of 1 or more", value)
-    return value
+    return int(value)  # a driver would quote an enum
 
 
 def switch(name: str, value: object) -> bool:

@@ -54,7 +54,8 @@ def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = (
         # Each layer is parsed, so that a mistake shows even while another layer hides it.
         if name in code:
             values[name] = parse(name, code[name])
-        if os.environ.get(variable):
+        # An empty secret is one that failed to arrive, and must not count as not wanted.
+        if os.environ.get(variable) or (variable in os.environ and not field.repr):
             values[name] = parse(variable, os.environ[variable])
     return kind(**values)
 

@@ -18,6 +18,20 @@ MOMENT = sa.BigInteger()
 LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(collation="utf8mb4_bin"), "mysql", "mariadb")
 LONG_BYTES = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql", "mariadb")
 
+#: For an integer primary key. On SQLite it is the rowid.
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class _SameAsId(sa.types.UserDefinedType[int]):
+    cache_ok = True
+
+    def get_col_spec(self, **options: Any) -> str:
+        return "INTEGER GENERATED ALWAYS AS (id)"
+
+
+#: For `firm_core.sequencer`, in a table with a `SERIAL` called `id`.
+POSITION = sa.BigInteger().with_variant(_SameAsId(), "sqlite")
+
 
 def exact_text(length: int, *, ascii_only: bool = False) -> sa.String:
     """Text that compares and sorts by code point. MySQL ignores trailing spaces: refuse them."""

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect
-from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Take, Upsert
+from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Number, Take, Upsert
 from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 from firm_core.watchdog import WATCHDOG
 
@@ -71,6 +71,9 @@ class Transaction(ABC):
     def upsert_many(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """`insert_many`, in place of the rows that have their keys. No key may come twice."""
         self.dialect.upsert_many(self, table, rows)
+
+    def number(self, number: Number, keys: Sequence[int], *, after: int) -> None:
+        self.dialect.number(self, number, {"keys": as_json(keys), "after": after})
 
     def take(self, take: Take, params: Params) -> list[str]:
         return [key for (key,) in self.dialect.take(self, take, params)]

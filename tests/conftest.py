@@ -5,6 +5,8 @@ marker narrow that. Each test process starts its own servers, when a test first 
 """
 
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 
@@ -194,6 +196,12 @@ def pgbouncer():
 
 
 @pytest.fixture
+def chromium():
+    with _skip_if_missing():
+        return programs.require("chromium", package="chromium")
+
+
+@pytest.fixture
 def faketime(tmp_path_factory):
     """`faketime(seconds, env=os.environ)` gives the environment for a child with a wrong clock."""
     with _skip_if_missing():
@@ -221,3 +229,39 @@ def statements(monkeypatch):
         record(kind, kind.execute)
         record(kind, kind.look_up)
     return seen
+
+
+@pytest.fixture
+def errors():
+    """What `on_error` has heard. A test that expects something takes it out of here."""
+    heard = []
+    yield heard
+    assert heard == []
+
+
+@pytest.fixture
+def sql(engine):
+    """Runs a statement behind firm's back."""
+
+    def run(statement):
+        with engine.begin() as conn:
+            result = conn.execute(statement)
+            return result.all() if result.returns_rows else None
+
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """`python(program, env)` starts it in the test's directory, with pipes, until the test ends."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with ExitStack() as stack:
+
+        def start(program, env):
+            command = [sys.executable, "-c", program]
+            process = subprocess.Popen(command, env=env, cwd=tmp_path, text=True, **pipes)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield start

@@ -22,7 +22,7 @@ from firm_core.annotations import Shape
 from firm_core.errors import UnstorableValue
 from firm_core.text import unknown
 
-LARGEST_VALUE = 4 * 2**20  # as hex, in a batch, it still fits MariaDB's 16 MB packet
+LARGEST_VALUE = 4 * 2**20
 
 _BYTES, _TEXT, _JSON, _MSGPACK, _PICKLE = b"B", b"T", b"J", b"M", b"P"
 _COMPRESSED, _ENCRYPTED = b"Z", b"E"
@@ -76,6 +76,10 @@ class Coder:
             frame = self._frame(shape.lower(value, limit=LARGEST_VALUE) if shape else value)
         except codec.TooBig:
             raise _too_large(f"the limit of {LARGEST_VALUE:,} bytes") from None
+        return self.wrap(address, frame)
+
+    def wrap(self, address: Address, frame: bytes) -> bytes:
+        """The reverse of `unpack`."""
         if self._compress_from and len(frame) > self._compress_from:
             compressed = zstandard.compress(frame, 1)
             if len(compressed) < len(frame) * _WORTH_COMPRESSING:

@@ -1,6 +1,7 @@
 """A short text that is the same for equal arguments, in any process, and differs for others."""
 
 import enum
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
@@ -20,9 +21,10 @@ def fingerprint(function: str, arguments: dict[str, object]) -> str:
         try:
             measure(value, LARGEST_VALUE)
             spelled[name] = _spell(value)
-        except codec.Refusal as refusal:
+        except (codec.Refusal, RecursionError) as error:
+            reason = getattr(error, "reason", "it contains itself")
             raise BadKey(
-                f"No key can be made from the argument {name!r} of {function}: {refusal.reason}. "
+                f"No key can be made from the argument {name!r} of {function}: {reason}. "
                 "Give memoize a key= function that picks what matters, such as an id."
             ) from None
     return blake2b(msgspec.json.encode(spelled), digest_size=16).hexdigest()
@@ -38,7 +40,26 @@ def _spell(value: Any) -> object:
     elif isinstance(value, set | frozenset):  # their order differs between processes
         inside = sorted(msgspec.json.encode(_spell(member)).decode() for member in value)
     elif (parts := parts_of(value)) is not None:
-        inside = [(_spell(place), _spell(part)) for place, part in parts]
+        shown = dict(parts)
+        inside = [
+            [(_spell(k), _spell(v)) for k, v in one.items()] for one in (shown, _rest(value, shown))
+        ]
     else:
         raise codec.Refusal(f"a {kind.__qualname__} is not plain data")
     return [kind.__module__, kind.__qualname__, inside]
+
+
+def _rest(value: Any, fields: dict[Any, Any]) -> dict[str, Any]:
+    """The attributes that are no fields, such as a model's private ones, which count as much."""
+    attributes = getattr(value, "__dict__", {}) | (
+        getattr(value, "__pydantic_private__", None) or {}
+    )
+    rest = {
+        name: attribute
+        for name, attribute in sorted(attributes.items())
+        if (isinstance(value, dict) or name not in fields)
+        and name != "__orig_class__"
+        and not isinstance(getattr(type(value), name, None), cached_property)
+    }
+    measure(rest, LARGEST_VALUE)
+    return rest

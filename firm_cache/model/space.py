@@ -1,10 +1,9 @@
 """A namespace, and where its keys and tags are stored."""
 
-import struct
 from collections.abc import Iterable
-from hashlib import blake2b
 
 from firm_cache.errors import BadKey
+from firm_core.keys import digest
 from firm_core.names import checked_name
 from firm_core.quantities import microseconds
 
@@ -15,16 +14,6 @@ FOREVER = 2**61
 
 #: The hash that finds an entry, and the full key that it is then checked against.
 Address = tuple[int, bytes]
-
-_EMPTY = blake2b(digest_size=8)
-_as_integer = struct.Struct(">q").unpack
-
-
-def digest(data: bytes) -> int:
-    hasher = _EMPTY.copy()  # half the time of a new one
-    hasher.update(data)
-    number: int = _as_integer(hasher.digest())[0]
-    return number
 
 
 class Space:

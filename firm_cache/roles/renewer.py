@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
 from firm_cache.store import lease
@@ -11,14 +10,7 @@ from firm_core import forking
 from firm_core.chores import Chore
 from firm_core.database import Work
 
-_EVERY = lease.LENGTH / 4
-_POLL = 0.25
-
-
-@dataclass(eq=False)
-class _Held:
-    renew: Work[None]
-    due: float
+_EVERY = lease.LENGTH / 5
 
 
 class Renewer:
@@ -28,23 +20,20 @@ class Renewer:
         forking.now_and_in_child(self._reset)  # or a child would keep a dead parent's leases alive
 
     def _reset(self) -> None:
-        self._held: set[_Held] = set()
+        #: When each was taken, by the key's hash and the token.
+        self._held: dict[tuple[int, str], float] = {}
 
     @contextmanager
     def renewing(self, key_hash: int, token: str) -> Iterator[None]:
-        held = _Held(
-            partial(lease.renew, key_hash=key_hash, token=token), time.monotonic() + _EVERY
-        )
-        self._held.add(held)
+        self._held[key_hash, token] = time.monotonic()
         self._chore.ask()
         try:
             yield
         finally:
-            self._held.discard(held)
+            self._held.pop((key_hash, token), None)
 
     def tick(self) -> float | None:
-        for held in self._held.copy():
-            if held.due <= time.monotonic() and held in self._held:
-                held.due = time.monotonic() + _EVERY
-                self._attempt(held.renew)
-        return _POLL if self._held else None
+        young = time.monotonic() - _EVERY / 2
+        if due := dict(held for held, since in self._held.copy().items() if since < young):
+            self._attempt(partial(lease.renew, tokens=due))
+        return _EVERY if self._held else None

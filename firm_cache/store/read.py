@@ -14,6 +14,8 @@ from firm_core.sql import constant, least, now, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 
+#: What `value_alone` gives in place of a value that takes more checking.
+HAS_TAGS = b""
 #: A bulk read first leaves out values above this size, so that its memory and time are bounded.
 _SMALL = 16 * 2**10
 
@@ -48,7 +50,7 @@ _LOCK = Statement(sa.select(*_IN_FULL).where(_BY_HASH).with_for_update())
 
 @functools.cache
 def value_alone(max_age: int) -> Statement:
-    """For `Database.look_up`, by an address. It gives empty bytes for an entry that has tags."""
+    """For `Database.look_up`, by an address."""
     value = sa.case((_row.tags.is_(None), _row.value), else_=constant(""))
     is_live = _end(_row.expires_at, constant(max_age)) > now()
     is_ours = _row.full_key == param("full_key", _row.full_key)
@@ -109,10 +111,11 @@ def _rows(
 def _hits(tx: Transaction, space: Space, rows: dict[Address, Row]) -> dict[Address, Hit]:
     hits, stamps = {}, {}
     for address, row in rows.items():
-        if row[2] > 0 and row[1] is not None and bytes(row[0]) == address[1]:
-            hits[address] = (row[1], row[2], row[3] is not None)
-            if row[3] is not None:
-                stamps[address] = Stamp(row[4], row[3])
+        full_key, value, left, stamped, written_at = row[:5]
+        if left > 0 and value is not None and bytes(full_key) == address[1]:
+            hits[address] = (value, left, stamped is not None)
+            if stamped is not None:
+                stamps[address] = Stamp(written_at, stamped)
     if stamps:
         current = tags.are_current(tx, space, list(stamps.values()))
         for address, is_current in zip(stamps, current, strict=True):

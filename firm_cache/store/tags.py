@@ -25,8 +25,9 @@ from firm_core.transactions import Transaction
 _MODULUS = 2**40  # millions of such weights add up without overflow
 _UNMERGED = 0
 _BATCH = 1000
-#: Room for a clock that is read a moment after the rows are.
-_MARGIN = 1_000_000
+#: Room for an entry that is older than it looks: a caller's transaction may have stamped it from an
+#: old snapshot, or may not have committed it yet.
+_MARGIN = 86400 * 1_000_000
 
 _random = random.SystemRandom()  # an application may seed the usual one alike in each process
 _read_stamp = msgspec.json.Decoder(list[tuple[int, int | None]]).decode
@@ -54,6 +55,12 @@ _SUMS_AND_OLDEST = _sums_and(_OLDEST_ENTRY)
 _UNMERGED_TAGS = Statement(
     sa.select(_tag_hash).where(_OURS, _merged_at == constant(_UNMERGED)).limit(constant(_BATCH))
 )
+_NAMESPACE_AT = Statement(
+    sa.select(invalidations.c.namespace)
+    .where(_tag_hash >= param("start"))
+    .order_by(_tag_hash)
+    .limit(constant(1))
+)
 _TAKE_BY_TAG = Move(
     Take(invalidations, "firm_cache_invalidations_by_tag", one_of(_tag_hash, "tags"), [_tag_hash]),
     None,
@@ -74,7 +81,7 @@ _DELETE_SPENT = Move(
 
 
 def invalidate(tx: Transaction, space: Space, tags: Collection[int]) -> None:
-    _insert(tx, space, {tag: _random.randrange(1, _MODULUS) for tag in tags}, _UNMERGED)
+    _insert(tx, space.name, {tag: _random.randrange(1, _MODULUS) for tag in tags}, _UNMERGED)
 
 
 def stamp(tx: Transaction, space: Space, tags: Sequence[int]) -> Stamp:
@@ -96,34 +103,40 @@ def are_current(tx: Transaction, space: Space, stamps: Sequence[Stamp]) -> list[
     ]
 
 
-def unmerged(tx: Transaction, space: Space) -> set[int]:
-    return {tag for (tag,) in tx.rows(_UNMERGED_TAGS, {"namespace": space.name})}
+def some_namespace(tx: Transaction) -> str | None:
+    """One that has invalidations, by chance, so that those nobody uses any more get a turn too."""
+    name: str | None = tx.value(_NAMESPACE_AT, {"start": _random.randrange(-(2**63), 2**63)})
+    return name or tx.value(_NAMESPACE_AT, {"start": -(2**63)})
 
 
-def merge(tx: Transaction, space: Space, tags: Collection[int]) -> int:
+def unmerged(tx: Transaction, namespace: str) -> set[int]:
+    return {tag for (tag,) in tx.rows(_UNMERGED_TAGS, {"namespace": namespace})}
+
+
+def merge(tx: Transaction, namespace: str, tags: Collection[int]) -> int:
     """Put one row in place of each tag's, with the same sum and a time by which they committed."""
     sums = Counter[int]()
     rows = tx.move(_TAKE_BY_TAG, {"tags": tags, "limit": 5 * _BATCH})
     for _, tag, weight in rows:
         sums[tag] += weight
-    _insert(tx, space, sums, tx.now())
+    _insert(tx, namespace, sums, tx.now())
     return len(rows)
 
 
-def prunable_before(tx: Transaction, space: Space) -> int | None:
+def prunable_before(tx: Transaction, namespace: str) -> int | None:
     """The time before which merged rows are older than every entry, if there are such rows."""
-    ((first, oldest),) = tx.rows(_FIRST_MERGED_AND_OLDEST, {"namespace": space.name})
+    ((first, oldest),) = tx.rows(_FIRST_MERGED_AND_OLDEST, {"namespace": namespace})
     before: int = oldest - _MARGIN
     return before if first is not None and first < before else None
 
 
-def prune(tx: Transaction, space: Space, before: int) -> int:
-    return len(tx.move(_DELETE_SPENT, {"namespace": space.name, "before": before, "limit": _BATCH}))
+def prune(tx: Transaction, namespace: str, before: int) -> int:
+    return len(tx.move(_DELETE_SPENT, {"namespace": namespace, "before": before, "limit": _BATCH}))
 
 
-def _insert(tx: Transaction, space: Space, weights: Mapping[int, int], merged_at: int) -> None:
+def _insert(tx: Transaction, namespace: str, weights: Mapping[int, int], merged_at: int) -> None:
     rows = [
-        (keys.new_key(), space.name, tag, weight % _MODULUS, merged_at)
+        (keys.new_key(), namespace, tag, weight % _MODULUS, merged_at)
         for tag, weight in weights.items()
     ]
     tx.insert_many(invalidations, rows)

@@ -57,9 +57,9 @@ def reserve(tx: Transaction, empty: Entry) -> None:
     tx.insert_if_absent(_RESERVE, empty._asdict())
 
 
-def lock(tx: Transaction, space: Space, address: Address) -> Sighting:
-    """Keep every other write from this key, whether or not it has a row yet."""
-    while (seen := read.look(tx, space, address, lock=True)).version is None:
+def lock(tx: Transaction, space: Space, address: Address, *, creates: bool) -> Sighting:
+    """Keep every other write from this key: if it `creates`, even if it has no row yet."""
+    while (seen := read.look(tx, space, address, lock=True)).version is None and creates:
         reserve(tx, entry.empty(space, address))
     return seen
 

@@ -1,5 +1,6 @@
 """Finds the user's object from `package.module:attribute`, and the database that goes with it."""
 
+import functools
 import gc
 import importlib
 import os
@@ -16,6 +17,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.names import import_path
 
 T = TypeVar("T")
+Command = Callable[..., None]
 
 app_argument = click.argument("app", envvar="FIRM_APP")
 app_option = click.option(
@@ -42,19 +44,38 @@ def importing_for_good() -> Iterator[None]:
         gc.enable()
 
 
+def passing(open_source: Callable[..., Any], *extra: str) -> Callable[[Command], Command]:
+    """Add `--app` and `--database-url`, and pass what they name as the command's first argument.
+
+    `open_source` takes their values, then those of the `extra` options.
+    """
+
+    def decorate(command: Command) -> Command:
+        @app_option
+        @database_option
+        @functools.wraps(command)
+        def with_options(**params: Any) -> None:
+            source = open_source(*map(params.pop, ("app", "database_url", *extra)))
+            click.get_current_context().call_on_close(source.close)
+            command(source, **params)
+
+        return with_options
+
+    return decorate
+
+
 def open_object(kind: type[T], app: str | None, url: str | None, **bare: object) -> T:
-    """The application's own queue or cache. Without `app`, a new one with the settings `bare`."""
+    """The application's own object. Without `app`, a new one with the settings `bare`."""
     if app is None:
         make: Callable[..., T] = kind
         return make(checked_url(url), **bare)
-    (found,) = load(app, url, [kind])
-    return found
+    return load(app, url, [kind], single=True)[0]
 
 
-def load(app: str, url: str | None, kinds: Sequence[type[T]]) -> list[T]:
+def load(app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = False) -> list[T]:
     """The object that `app` names, then those of the other `kinds` in its module.
 
-    The attribute may be left out if there is only one of each kind.
+    Without the attribute, all in the module.
     """
     choose_database(checked_url(url))
     name, _, attribute = app.strip().partition(":")
@@ -66,7 +87,7 @@ def load(app: str, url: str | None, kinds: Sequence[type[T]]) -> list[T]:
     if attribute in found:
         named = found[attribute]
         objects = [named, *(one for one in objects if type(one) is not type(named))]
-    elif attribute or not objects or len(objects) > len(set(map(type, objects))):
+    elif attribute or not objects or (single and len(objects) > 1):
         name = module.__name__
         choices = " or ".join(f"{name}:{key}" for key in found)
         advice = f"Did you mean {choices}?" if found else f"{name} has none."

@@ -22,6 +22,7 @@ from firm_core.primitives import (
     Inserts,
     Keyed,
     Move,
+    Number,
     Take,
     Upsert,
     column_names,
@@ -74,6 +75,8 @@ class Dialect(ABC):
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
     or_replace: ClassVar[str] = "ON CONFLICT ({key}) DO UPDATE SET {changes}"
     replacement: ClassVar[str] = "{name} = excluded.{name}"
+    #: An embedded database needs none: see `firm_core.sequencer`.
+    numbering: ClassVar[str]
     # Many rows come back as JSON, which is read in one call, where a driver would take one a field.
     packed_row: ClassVar[str] = "json_array({columns}) AS packed"
     packed_rows: ClassVar[str] = "{select}"
@@ -93,6 +96,10 @@ class Dialect(ABC):
     def socket_of(self, connection: Any) -> int:
         """The number of the socket that leads to the server."""
         return int(connection.fileno())
+
+    def can_write_alone(self, cursor: Cursor) -> bool:
+        """Whether our settings, such as the lock timeout, hold outside a transaction too."""
+        return True
 
     def before_write(self, cursor: Cursor) -> None:
         """Called ahead of each write of ours, outside a transaction."""
@@ -171,6 +178,9 @@ class Dialect(ABC):
 
     def transfer(self, tx: Transaction, move: Move, params: Params) -> int:
         return [tx.run(statement, params) for statement in _writes(self, move, True)][-1]
+
+    def number(self, tx: Transaction, number: Number, params: Params) -> None:
+        tx.run(_numbering(self, number), params)
 
     def take(self, tx: Transaction, take: Take, params: Params) -> Sequence[Row]:
         return self._unpacked(tx, _locking(self, take, key_of(take.table)), params)
@@ -253,6 +263,13 @@ def _adding(dialect: Dialect, insert: InsertIfAbsent | Upsert) -> Statement:
     names, values = zip(*insert.values.items(), strict=True)
     sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + ending
     return Statement(Template(sql, table=insert.table, names=names, values=values))
+
+
+@functools.cache
+def _numbering(dialect: Dialect, number: Number) -> Statement:
+    table, after = number.table, sa.bindparam("after", type_=sa.BigInteger())
+    parts = {"table": table, "column": number.column.name, "key": key_of(table)}
+    return Statement(Template(dialect.numbering, keys=KEYS, after=after, **parts))
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import select
 import struct
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -13,6 +14,8 @@ from firm_core.statements import Driver, Row, Statement
 from firm_core.transactions import Cursor
 
 _MOST_PREPARED = 200
+#: A statement with more has a row count in its text, and its plan takes a megabyte of the server.
+_MOST_PARAMETERS = 50
 #: How long a look-up polls for its reply before it sleeps. One that is late makes the next sleep
 #: at once, so a distant or busy server costs that time only once in `_MOST_SLEEPS`.
 _AWAKE = 60e-6
@@ -21,6 +24,21 @@ _BINARY = 1
 _BOTH_BINARY = [_BINARY, _BINARY]
 _FAILED = pq.ExecStatus.FATAL_ERROR.value
 _as_bigint = struct.Struct(">q").pack
+_SENT_AS_THEY_ARE = (str, bytes)
+_ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
+    int: b"%d".__mod__,
+    str: str.encode,
+    bytes: bytes,
+    type(None): lambda none: None,
+}
+
+
+def _encode(value: object) -> bytes | None:
+    """For a subclass, such as an enum."""
+    for kind, encode in _ENCODERS.items():
+        if isinstance(value, kind):
+            return encode(value)
+    raise TypeError(f"A statement cannot take a {type(value).__name__}.")
 
 
 class _Result:
@@ -57,12 +75,9 @@ class LibpqCursor(Cursor):
 
     def execute(self, sql: str, params: Any) -> _Result:
         # Binary text is as it is, so a NUL is refused by the server and not cut off by libpq.
-        formats = [type(value) is not int for value in params]
-        values = [
-            value if value is None or type(value) is bytes else str(value).encode()
-            for value in params
-        ]
-        if name := self._names.get(sql) or self._prepare(sql):
+        formats = [isinstance(value, _SENT_AS_THEY_ARE) for value in params]
+        values = [_ENCODERS.get(type(value), _encode)(value) for value in params]
+        if name := self._names.get(sql) or (len(params) <= _MOST_PARAMETERS and self._prepare(sql)):
             self._pq.send_query_prepared(name, values, formats, _BINARY)
         else:
             self._pq.send_query_params(sql.encode(), values, None, formats, _BINARY)

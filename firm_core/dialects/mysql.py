@@ -43,6 +43,12 @@ class MySQL(Dialect):
     )
     # MySQL refuses to lock a JSON_TABLE. MariaDB has no OF, and skips this comment.
     for_update = " FOR UPDATE /*!80001 OF {table} */"
+    numbering = (
+        "UPDATE JSON_TABLE({keys}, '$[*]' "
+        "COLUMNS (place FOR ORDINALITY, wanted_key BIGINT PATH '$')) AS wanted "
+        "STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) "
+        "SET {table}.{column} = {after} + wanted.place WHERE {key} = wanted.wanted_key"
+    )
     delete_keyed = "DELETE {table} FROM {keyed}"
     # Not INSERT IGNORE, which also ignores a value that is too long.
     if_absent = "ON DUPLICATE KEY UPDATE {key} = {key}"

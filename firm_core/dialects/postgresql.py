@@ -55,6 +55,13 @@ class PostgreSQL(Dialect):
         "SELECT {columns} FROM {table} "
         "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
     )
+    # The second condition keeps a plan from stale statistics to the index.
+    numbering = (
+        "WITH wanted AS (SELECT value::bigint AS wanted_key, ordinality AS place "
+        "FROM json_array_elements_text(CAST({keys} AS text)::json) WITH ORDINALITY) "
+        "UPDATE {table} SET {column} = {after} + wanted.place FROM wanted "
+        "WHERE {key} = wanted.wanted_key AND {key} = ANY(ARRAY(SELECT wanted_key FROM wanted))"
+    )
     packed_row = "{columns}"  # libpq reads a whole result in C
 
     def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
@@ -80,6 +87,9 @@ class PostgreSQL(Dialect):
             connection.prepare_threshold = None  # after DDL it would deallocate our statements too
         if not pooled:
             cursor.script(setting)
+
+    def can_write_alone(self, cursor: Cursor) -> bool:
+        return not cursor.notes["pooled"]
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script(cursor.notes["begin"])
@@ -168,9 +178,10 @@ def _fused(inserts: Inserts) -> Statement:
 def _from_json(table: sa.Table) -> tuple[Statement, Callable[..., object]]:
     """An insert of any number of rows through one parameter, which every driver can send."""
     insert = Template(
-        "INSERT INTO {table} "
-        "SELECT * FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)",
+        "INSERT INTO {table} ({names}) "
+        "SELECT {names} FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)",
         table=table,
+        names=column_names(table),
         rows=ROWS,
     )
     return Statement(insert), msgspec.defstruct("Record", column_names(table))

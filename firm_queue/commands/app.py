@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -35,18 +34,7 @@ def load_for_work(app: str, database_url: str | None = None) -> Runtime:
     return queue._runtime(queue.settings)
 
 
-def with_queue(command: Callable[..., None]) -> Callable[..., None]:
-    """Add `--app` and `--database-url`, and pass the queue that they name as first argument."""
-
-    @apps.app_option
-    @apps.database_option
-    @functools.wraps(command)
-    def with_options(app: str | None, database_url: str | None, **params: Any) -> None:
-        queue = open_queue(app, database_url)
-        click.get_current_context().call_on_close(queue.close)
-        command(queue, **params)
-
-    return with_options
+with_queue = apps.passing(open_queue)
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from firm_core.console import apps, flags, logs, output
+from firm_core.console import apps, flags, logs, output, values
 from firm_core.signals import StopSignals
 from firm_core.text import counted, unknown
 from firm_queue.commands.app import load_for_work, open_for_work, with_queue
@@ -90,17 +90,7 @@ def enqueue(
 
 
 def _parse(flag: str, text: str, kind: type) -> Any:
-    from msgspec import DecodeError
-
-    from firm_core import codec
-
-    try:
-        value = codec.decode(text)
-    except (DecodeError, UnicodeError, RecursionError) as error:
-        raise click.BadParameter(f"it is not JSON: {error}", param_hint=flag) from None
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        example = '{"$t": "date", "v": "2030-01-31"}'
-        raise click.BadParameter(f"a tagged value looks like {example}", param_hint=flag) from None
+    value = values.parse(flag, text)
     if not isinstance(value, kind):
         example = "[1, 2]" if kind is list else '{"name": 1}'
         raise click.BadParameter(f"it must look like {example}", param_hint=flag)

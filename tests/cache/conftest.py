@@ -6,14 +6,6 @@ from firm_cache.schema import entries, invalidations
 
 
 @pytest.fixture
-def errors():
-    """What `on_error` has heard. A test that expects something takes it out of here."""
-    heard = []
-    yield heard
-    assert heard == []
-
-
-@pytest.fixture
 def make_cache(url, errors):
     """Builds caches on the test's database. They are patient, because test machines are busy."""
     made = []
@@ -40,18 +32,6 @@ def untouched(tmp_path):
     path = tmp_path / "untouched.db"
     yield Cache(path)
     assert not path.exists()
-
-
-@pytest.fixture
-def sql(engine):
-    """Runs a statement behind the cache's back."""
-
-    def run(statement):
-        with engine.begin() as conn:
-            result = conn.execute(statement)
-            return result.all() if result.returns_rows else None
-
-    return run
 
 
 @pytest.fixture

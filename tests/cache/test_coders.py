@@ -71,6 +71,7 @@ def test_keys_rotate_and_nothing_plain_is_stored_or_believed(make_cache, stored,
     assert len(set(stored())) == 2
     assert not any(b"4242" in value for value in stored())
     assert (both.get("a"), both.increment("n"), new.increment("n")) == ("card 4242", 1, 2)
+    assert (both.touch("b"), new.get("b")) == (True, "card 4242")
     assert (new.get("a"), make_cache().get("a")) == (None, None)
     make_cache().set("a", "planted")
     assert both.get("a") is None
@@ -103,6 +104,9 @@ def test_secrets_come_from_the_environment_and_are_never_shown(monkeypatch, tmp_
         with pytest.raises(ConfigurationError, match="at least 32 characters") as refusal:
             Cache(encryption_keys=wrong)
         assert "hunter2" not in str(refusal.value)
+    monkeypatch.setenv("FIRM_CACHE_ENCRYPTION_KEYS", "")
+    with pytest.raises(ConfigurationError, match="FIRM_CACHE_ENCRYPTION_KEYS must be"):
+        Cache()
 
 
 class Planted:

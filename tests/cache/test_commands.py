@@ -58,6 +58,7 @@ def test_the_app_gives_its_database_namespace_and_limits(tmp_path):
     assert [(line.split()[3], line.rpartition("/")[2]) for line in migrated] == [
         ("firm_queue", "firm.db."),
         ("firm_cache", "pages.db."),
+        ("firm_channel", "firm.db."),
     ]
     run("-c", "import shop; shop.cache.set_many(dict.fromkeys('abc', 1))")
     assert run("-m", "firm_contrib", "cache", "trim", "--app", "shop") == "Evicted 1 entry.\n"
@@ -74,5 +75,12 @@ def test_the_evictor_runs_as_its_own_process_until_stopped(cache, on):
                 wait_until(lambda: cache.stats().entries == 2, timeout=30)
         finally:
             evictor.send_signal(signal.SIGTERM)
-        assert "Evicted 3 entries" in evictor.communicate()[1]
+        assert "The evictor has deleted 3" in evictor.communicate()[1]
     assert evictor.returncode == 0
+
+
+@pytest.mark.only("postgresql")
+def test_get_tells_a_failure_from_a_miss(url):
+    said = firm("cache", "get", "k", "--database-url", f"{url}_absent", status=1).stderr
+    assert "Cannot use" in said
+    assert "No value" not in said

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from firm_cache import ValueTooLarge
 from firm_cache.model.coder import LARGEST_VALUE
 from firm_cache.schema import entries
+from firm_cache.store import lease
 from firm_core.errors import ConfigurationError, UnstorableValue
 from tests.cache.computing import held_fetch, never
 from tests.harness.waiting import wait_until
@@ -151,10 +153,42 @@ def test_a_cancelled_computation_lets_the_next_caller_in(cache, leases):
     wait_until(lambda: leases() == [])
 
 
-def test_a_value_too_large_to_store_is_still_returned_and_is_reported(cache, errors, leases):
+def test_a_call_that_is_cancelled_as_it_takes_the_lease_gives_it_back(cache, leases, monkeypatch):
+    taken, go_on, take = threading.Event(), threading.Event(), lease.try_to_take
+
+    def slowly(*arguments):
+        take(*arguments)
+        taken.set()
+        go_on.wait()
+
+    async def main():
+        task = asyncio.create_task(cache.afetch("k", never))
+        await asyncio.to_thread(taken.wait)
+        task.cancel()
+        await asyncio.wait([task])
+        go_on.set()
+
+    monkeypatch.setattr(lease, "try_to_take", slowly)
+    asyncio.run(main())
+    cache.close()
+    assert leases() == []
+
+
+@pytest.mark.only("postgresql", "mariadb", "mysql")
+def test_a_locked_key_keeps_no_other_lease_from_being_renewed(cache, engine, leases):
+    with held_fetch(cache, "a", 1), held_fetch(cache, "b", 1), engine.begin() as conn:
+        cache.delete("a", conn=conn)
+        first = max(leases())
+        wait_until(lambda: max(leases()) > first)
+
+
+def test_a_value_too_large_to_store_is_still_returned_and_is_reported(make_cache, errors):
+    cache = make_cache(fetch_timeout=9999)
     big = bytes(LARGEST_VALUE + 1)
     assert cache.fetch("k", lambda: big) is big
-    assert (type(errors.pop()), cache.get("k"), leases()) == (ValueTooLarge, None, [])
+    assert (type(errors.pop()), cache.get("k")) == (ValueTooLarge, None)
+    with held_fetch(cache, "k", "late"):  # taking turns would only make the callers queue
+        assert cache.fetch("k", lambda: "small") == cache.get("k") == "small"
 
 
 def test_a_computation_that_fetches_its_own_key_does_not_wait_for_itself(make_cache):

@@ -71,6 +71,16 @@ def test_anothers_write_is_seen_within_local_ttl_and_an_expiry_on_time(make_cach
 
 
 @pytest.mark.only("sqlite")
+def test_a_computation_does_not_build_on_what_is_held_here(local, cache):
+    cache.set("price", "old")
+    assert local.get("price") == "old"
+    cache.set("price", "new")
+    assert asyncio.run(local.afetch("async page", lambda: local.aget("price"))) == "new"
+    cache.set("price", "newer")
+    assert local.fetch("page", lambda: local.fetch("price", never)) == "newer"
+
+
+@pytest.mark.only("sqlite")
 def test_it_keeps_the_latest_reads_that_fit(make_cache, cache):
     local = make_cache(local_size=100_000, local_ttl=600)
     values = {f"k{number}": "x" * 10_000 for number in range(30)} | {"big": "x" * 200_000}

@@ -4,7 +4,7 @@ import inspect
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from datetime import date
 from decimal import Decimal
 
@@ -83,6 +83,26 @@ def test_arguments_that_a_function_could_tell_apart_get_different_keys(untouched
     keys = [*map(key_for, values), key_for(1, 1), key_for()]
     assert len(set(keys)) == len(keys)
     assert len(key_for("x" * 100_000)) == len(keys[0])
+
+
+def test_state_outside_the_fields_is_part_of_the_key(untouched):
+    class Service(pydantic.BaseModel):
+        _user: str = ""
+
+    @dataclass
+    class Client:
+        token: InitVar[str]
+
+        def __post_init__(self, token):
+            self._token = token
+
+    key_for = untouched.memoize(len, name="f").key_for
+    alice, bob = Service(), Service()
+    alice._user, bob._user = "alice", "bob"
+    assert key_for(alice) != key_for(bob)
+    assert key_for(Client("a")) == key_for(Client("a")) != key_for(Client("b"))
+    with pytest.raises(BadKey, match="object is not plain data"):
+        key_for(Client(object()))
 
 
 def test_a_key_is_the_same_in_every_process():
@@ -174,6 +194,7 @@ def test_closures_of_one_factory_cannot_share_a_name(untouched):
         (lambda cache: cache.memoize(60), ConfigurationError, "ttl=60"),
         (lambda cache: cache.memoize(lambda: 1), ConfigurationError, "name="),
         (lambda cache: cache.memoize(lambda: (yield), name="f"), ConfigurationError, "generator"),
+        (lambda cache: cache.memoize(staticmethod(len)), ConfigurationError, "above memoize"),
         (lambda cache: cache.memoize(tll=1)(len), UnknownOption, "Did you mean 'ttl'"),
         (lambda cache: cache.memoize(key="k")(len), ConfigurationError, "key must be a function"),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -176,3 +177,49 @@ def test_everything_works_behind_pgbouncer(make_cache, url, pgbouncer):
         cache.invalidate("tag")
         assert cache.get_many(["a", "b"]) == {}
         cache.trim()
+
+
+def test_a_write_that_timed_out_behind_pgbouncer_does_not_happen_later(
+    make_cache, url, pgbouncer, engine
+):
+    cache = make_cache(pgbouncer(url), **BRIEF)
+    warm(cache)
+    with engine.begin() as conn:
+        make_cache().set("k", "new", conn=conn)
+        with pytest.raises(DatabaseUnavailable, match="stayed locked"):
+            cache.set("k", "late")
+    assert make_cache().touch("k")
+    assert make_cache().get("k") == "new"
+
+
+@pytest.mark.only(*SERVERS)
+def test_writers_that_wait_for_one_key_leave_room_for_reads(make_cache, engine):
+    cache = make_cache(read_timeout=5)
+    cache.set_many({"hot": 0, "k": "stored"})
+    with ThreadPoolExecutor(12) as threads, engine.begin() as conn:
+        cache.delete("hot", conn=conn)
+        calls = [threads.submit(cache.increment, "hot") for _ in range(12)]
+        time.sleep(0.5)
+        with within(2):
+            assert cache.get("k") == "stored"
+    assert sorted(call.result() for call in calls) == list(range(1, 13))
+
+
+@pytest.mark.only("sqlite")
+def test_async_calls_do_not_wait_out_a_lock_one_after_another(make_cache, engine, errors):
+    cache = make_cache(**BRIEF)
+    warm(cache)
+
+    async def main():
+        writes = asyncio.gather(*(cache.aset("x", 1) for _ in range(200)), return_exceptions=True)
+        fetches = [cache.afetch(str(n), lambda: asyncio.sleep(0, 1)) for n in range(200)]
+        assert await asyncio.gather(*fetches, cache.aget_many(["k"])) == [1] * 200 + [
+            {"k": "stored"}
+        ]
+        assert {type(error) for error in await writes} == {DatabaseUnavailable}
+
+    with engine.connect() as conn, within(8):  # in turns, it would take 25 s
+        conn.exec_driver_sql("BEGIN IMMEDIATE")
+        asyncio.run(main())
+    errors.clear()
+    assert cache.fetch("cold", lambda: 1) == cache.get("cold") == 1

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pytest
+
 from firm_cache.model.sampling import SAMPLE_SIZE
 from firm_cache.store import evict, read, tags, write
 from tests.cache.computing import never
@@ -46,9 +48,21 @@ def test_no_operation_reads_the_whole_table(make_cache, kind):
         lambda tx: evict.AGED.next_batch(tx, ours),
         lambda tx: evict.OLDEST.delete(tx, ours | {"written_at": 2**62, "version": ""}, 3),
         lambda tx: evict.first_written(tx, space),
-        lambda tx: tags.unmerged(tx, space),
-        lambda tx: tags.merge(tx, space, space.tags("1")),
-        lambda tx: tags.prunable_before(tx, space),
+        lambda tx: tags.unmerged(tx, "big"),
+        lambda tx: tags.merge(tx, "big", space.tags("1")),
+        lambda tx: tags.prunable_before(tx, "big"),
+        tags.some_namespace,
     ):
         assert cost(work) < 200
     assert cost(lambda tx: evict.sample(tx, space)) < 1.1 * steps * SAMPLE_SIZE
+
+
+@pytest.mark.only("postgresql")
+def test_batches_of_many_sizes_leave_the_server_few_plans_to_keep(make_cache):
+    cache = make_cache(pool_size=1)
+    for size in range(40):
+        cache.set_many(dict.fromkeys(map(str, range(size)), 1))
+    plans = cache._databases[0].read(
+        lambda tx: tx.script("SELECT name FROM pg_prepared_statements")
+    )
+    assert 0 < len(plans) < 8

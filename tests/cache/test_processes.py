@@ -2,13 +2,11 @@
 
 import json
 import os
-import subprocess
-import sys
 import textwrap
-from contextlib import ExitStack
 
 import pytest
 
+from tests.harness.scripts import output_of, set_off
 from tests.harness.waiting import wait_until
 
 PRELUDE = """
@@ -26,38 +24,14 @@ def on_threads(count, function):
 
 
 @pytest.fixture
-def start(cache, url, tmp_path):
+def start(cache, url, python):
     """Starts a program on the test's database."""
     patient = {
         "FIRM_DATABASE_URL": url,
         "FIRM_CACHE_READ_TIMEOUT": "30",
         "FIRM_CACHE_TIMEOUT": "30",
     }
-    with ExitStack() as stack:
-
-        def start(program, env=os.environ):
-            command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
-            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-            process = subprocess.Popen(command, env=env | patient, cwd=tmp_path, text=True, **pipes)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
-
-        yield start
-
-
-def set_off(processes):
-    for process in processes:
-        assert process.stdout.readline() == "ready\n", process.stderr.read()
-    for process in processes:
-        print(file=process.stdin, flush=True)
-    return processes
-
-
-def output_of(process):
-    output, complaints = process.communicate()
-    assert (process.returncode, complaints) == (0, "")
-    return output
+    return lambda program, env=os.environ: python(PRELUDE + textwrap.dedent(program), env | patient)
 
 
 def results_of(processes):
@@ -72,7 +46,7 @@ def compute():
         time.sleep(0.01)
     return os.getpid()
 
-cache = Cache()
+cache = Cache(fetch_timeout=9999)
 on_threads(5, lambda: cache.fetch("k", compute))
 """
 
@@ -114,6 +88,20 @@ def test_a_short_lived_process_does_its_share_of_eviction(start, cache, call):
     cache.set_many(dict.fromkeys(map(str, range(1500)), 1))
     output_of(start(f"work = lambda: Cache(max_entries=1000).set('k', 1)\n{call}"))
     assert (cache.stats().entries, cache.get("k")) == (1000, 1)
+
+
+@pytest.mark.only("sqlite")
+def test_a_daemon_thread_that_keeps_writing_does_not_keep_the_process_alive(start, cache):
+    program = """
+        import threading
+        cache = Cache(max_entries=10)
+        def write():
+            for n in range(10**9):
+                cache.set(str(n), 1)
+        threading.Thread(target=write, daemon=True).start()
+        time.sleep(0.5)
+    """
+    assert start(program).wait(30) == 0
 
 
 def test_a_cache_in_use_survives_a_fork(start, cache):

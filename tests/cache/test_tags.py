@@ -16,6 +16,7 @@ from tests.harness.django import django_connection
 from tests.harness.drivers import ASYNC_DRIVERS, SYNC_DRIVERS, with_driver
 
 SERVERS = ("postgresql", "mariadb", "mysql")
+DAY = 86400
 BINARY = bytes(range(256))
 BEFORE = {"deleted": 1, "also deleted": 1, "tagged": 1, "set": 1}
 AFTER = {"set": BINARY, "a": BINARY, "b": "🙂"}
@@ -45,7 +46,7 @@ def test_merging_and_pruning_invalidations_changes_no_answer(cache, pass_time, c
     for _ in range(20):
         cache.invalidate("a", "b")
     cache.trim()
-    pass_time(10)
+    pass_time(2 * DAY)
     cache.set("good", 1, tags="a")
     cache.trim()
     assert (count_rows(invalidations), cache.get_many(["ended", "good"])) == (2, {"good": 1})
@@ -57,17 +58,35 @@ def test_merging_and_pruning_invalidations_changes_no_answer(cache, pass_time, c
     assert cache.get("good") is None
 
 
-def test_an_invalidation_is_kept_while_a_fetch_from_before_it_computes(cache, sql, pass_time):
+def test_an_invalidation_is_kept_while_a_fetch_from_before_it_computes(cache, sql, count_rows):
     with held_fetch(cache, "k", "old", tags="a"):
         cache.invalidate("a")
         cache.trim()
+        for column in (entries.c.written_at, invalidations.c.merged_at):
+            sql(column.table.update().values({column: column - 2 * DAY * 10**6}))
         cache.trim()
-    cache.trim()
+        assert count_rows(invalidations) == 1
     assert cache.get("k") is None
-    assert (
-        sql(sa.select(entries.c.written_at))[0][0]
-        <= sql(sa.select(invalidations.c.merged_at))[0][0]
-    )
+
+
+@pytest.mark.only(*SERVERS)
+def test_an_invalidation_is_kept_for_an_entry_that_is_not_committed_yet(cache, engine, sql):
+    with engine.begin() as conn:
+        cache.set("k", "old", tags="a", conn=conn)
+        cache.invalidate("a")
+        cache.trim()
+        sql(invalidations.update().values(merged_at=invalidations.c.merged_at - 3600 * 10**6))
+        cache.trim()
+    assert cache.get("k") is None
+
+
+def test_the_invalidations_of_an_abandoned_namespace_go_too(make_cache, pass_time, count_rows):
+    make_cache(namespace="old").invalidate(list("abc"))
+    cache = make_cache()
+    cache.trim()
+    pass_time(2 * DAY)
+    cache.trim()
+    assert count_rows(invalidations) == 0
 
 
 def test_an_entry_that_is_evicted_in_the_middle_of_a_read_does_not_come_back(
@@ -77,7 +96,7 @@ def test_an_entry_that_is_evicted_in_the_middle_of_a_read_does_not_come_back(
     cache.set("k", "old", tags="a")
     cache.invalidate("a")
     cache.trim()
-    pass_time(10)
+    pass_time(2 * DAY)
     are_current = tags.are_current
 
     def overtaken(*arguments):

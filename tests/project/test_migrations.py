@@ -8,6 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from firm_cache import Cache
+from firm_channel import Channel
 from firm_queue import Queue
 from tests.harness.command_line import firm
 
@@ -22,7 +23,16 @@ def use_cache(cache):
     assert cache.get("key") == 1
 
 
-PACKAGES = {"queue": (Queue, use_queue), "cache": (Cache, use_cache)}
+def use_channel(channel):
+    channel.broadcast("name", 1)
+    assert channel.position()
+
+
+PACKAGES = {
+    "queue": (Queue, use_queue),
+    "cache": (Cache, use_cache),
+    "channel": (Channel, use_channel),
+}
 
 # Each database's own catalog, because reflection leaves out collations and table options.
 CATALOG = {
@@ -56,7 +66,7 @@ def catalog(url):
         rows = {
             tuple(row) for sql in CATALOG[conn.dialect.name] for row in conn.execute(sa.text(sql))
         }
-    return {row for row in rows if not row[0].endswith("_version")}
+    return {row for row in rows if not row[0].endswith(("_version", "sqlite_sequence"))}
 
 
 @pytest.fixture(params=PACKAGES)

@@ -61,8 +61,12 @@ def test_help_covers_every_command_and_imports_no_sqlalchemy():
     commands = [
         [],
         ["migrate"],
-        *([group] for group in ("queue", "cache")),
-        *([group, c] for group in ("queue", "cache") for c in main.commands[group].commands),
+        *([group] for group in ("queue", "cache", "channel")),
+        *(
+            [group, c]
+            for group in ("queue", "cache", "channel")
+            for c in main.commands[group].commands
+        ),
     ]
     printed = python(
         "-c",
@@ -120,6 +124,8 @@ def test_the_database_flag_reaches_an_app_that_names_none(project, tmp_path):
     firm("migrate", "--app", "shop.jobs:queue", "--database-url", "sqlite:///flag.db")
     firm("migrate", "--app", "pinned:b")
     assert {path.name for path in tmp_path.glob("*.db")} == {"flag.db", "b.db"}
+    firm("migrate", "--app", "pinned")
+    assert (tmp_path / "a.db").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Looking at jobs, changing them by hand, and letting them expire."""
 
 import asyncio
+import enum
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -194,3 +195,9 @@ def test_a_job_is_kept_for_a_day_from_its_end(queue, note, engine):
     assert census(queue) == {"finished": 3}
     with queue.running():
         wait_until(lambda: [job.id for job in queue.jobs()] == [last.id, young.id])
+
+
+def test_an_integer_may_be_an_enum(queue, note):
+    two = enum.IntEnum("Size", {"TWO": 2}).TWO
+    queue.enqueue_many(note.using(priority=two).prepare() for _ in range(3))
+    assert [job.priority for job in queue.jobs(limit=two)] == [2, 2]

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from firm_cache.model.coder import LARGEST_VALUE
 from firm_core.dialects.base import ROWS_AT_ONCE
 
 T = TypeVar("T")
 
+_MOST_BYTES = 4 * 2**20  # as hex or escaped, it still fits MariaDB's 16 MB packet
 
-def batches(items: Iterable[T], size: Callable[[T], int] = lambda item: 0) -> Iterator[list[T]]:
+
+def batches(
+    items: Iterable[T], size: Callable[[T], int] = lambda item: 0, most: int = ROWS_AT_ONCE
+) -> Iterator[list[T]]:
     batch: list[T] = []
     total = 0
     for item in items:
         total += (own := size(item))
-        if batch and (len(batch) == ROWS_AT_ONCE or total > LARGEST_VALUE):
+        if batch and (len(batch) == most or total > _MOST_BYTES):
             yield batch
             batch, total = [], own
         batch.append(item)

@@ -1,0 +1,1 @@
+"""Values and pure decisions. Nothing here knows a database."""

@@ -1,0 +1,51 @@
+"""Names of channels, as they are stored, and which of them a subscriber wants."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from firm_channel.errors import BadName
+from firm_core.keys import digest
+
+LONGEST_NAME = 1024
+
+
+def escaped(name: object, kind: str = "channel's name") -> str:
+    """ASCII that any database takes. One name starts with another exactly if these do."""
+    if not isinstance(name, str):
+        raise BadName(f"A {kind} must be a str, not {type(name).__name__}.")
+    if len(name) > LONGEST_NAME:
+        raise BadName(f"A {kind} has at most {LONGEST_NAME:,} characters, not {len(name):,}.")
+    return name.encode("unicode_escape").decode()
+
+
+def unescaped(stored: str) -> str:
+    return stored.encode().decode("unicode_escape") if "\\" in stored else stored
+
+
+def hash_of(stored: str) -> int:
+    return digest(stored.encode())
+
+
+@dataclass(frozen=True)
+class Interest:
+    """Escaped names, and perhaps a prefix."""
+
+    names: frozenset[str]
+    prefix: str | None
+
+    @classmethod
+    def of(cls, names: Iterable[str | Iterable[str]], prefix: str | None) -> "Interest":
+        listed = [name for one in names for name in (one if isinstance(one, _SEVERAL) else [one])]
+        if any(map(callable, listed)):
+            raise BadName("A function is no channel's name. Pass it as callback=.")
+        if not listed and prefix is None:
+            raise BadName('Name a channel, or give a prefix. prefix="" hears all of them.')
+        return cls(
+            frozenset(map(escaped, listed)), None if prefix is None else escaped(prefix, "prefix")
+        )
+
+    def covers(self, stored: str) -> bool:
+        return stored in self.names or (self.prefix is not None and stored.startswith(self.prefix))
+
+
+_SEVERAL = (list, tuple, set, frozenset)
