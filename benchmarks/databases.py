@@ -44,9 +44,9 @@ class Server:
         finally:
             self._execute(self.url, self.drop.format(name))
 
-    def analyze(self, url: str) -> None:
+    def analyze(self, url: str, *, vacuum: bool = False) -> None:
         if self.analyze_statement:
-            self._execute(make_url(url), self.analyze_statement)
+            self._execute(make_url(url), "VACUUM " * vacuum + self.analyze_statement)
 
     def _execute(self, url: URL, statement: str) -> list[str]:
         url = url.set(drivername=f"{self.scheme}+{self.driver}")
@@ -67,7 +67,7 @@ class File:
     def fresh(self, directory: Path) -> Iterator[str]:
         yield f"sqlite:///{directory / 'firm_bench.db'}"
 
-    def analyze(self, url: str) -> None:
+    def analyze(self, url: str, *, vacuum: bool = False) -> None:
         """SQLite gathers no statistics unless the application asks, so neither do we."""
 
 

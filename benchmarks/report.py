@@ -31,7 +31,7 @@ def conditions(rows: list[Row], runs: int, backlog_runs: int) -> str:
         f"Python {platform.python_version()}",
         ", ".join(f"{database.title} {database.version()}" for database in databases),
         "A drain is timed from worker start, imports done, until the last job is recorded as "
-        "finished; on PostgreSQL both sides run after ANALYZE",
+        "finished; on PostgreSQL both sides run after ANALYZE, and a crowded channel after VACUUM",
         "A cache is read and written at random keys, and its values are markup that compresses to "
         "about a third",
         *(f"{title}: {setting}" for title, setting in contenders),
@@ -48,7 +48,7 @@ def _cells(row: Row, results: Results) -> list[str]:
     subject = [row.name, row.work, row.ours.trial.database.title]
     target = ""
     if row.target:
-        target = f"{row.target.words} {row.target.bound:g}{'x' if row.other else row.unit}"
+        target = f"{row.target.words} {row.target.bound:,g}{'x' if row.other else row.unit}"
     if any(trial not in results for trial in row.trials):
         return [*subject, "", "", "", target, "**failed**"]
     ours = results[row.ours.trial][row.ours.name]

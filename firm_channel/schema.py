@@ -30,6 +30,13 @@ messages = sa.Table(
     mysql_engine="InnoDB",
     sqlite_autoincrement=True,  # or an id would come again after a trim
 )
+# Until a vacuum, each poll passes over the index entries that rows had while they were waiting.
+_VACUUM_SOONER = "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 10000"
+sa.event.listen(
+    messages,
+    "after_create",
+    sa.DDL(f"ALTER TABLE %(table)s SET ({_VACUUM_SOONER})").execute_if(dialect="postgresql"),  # type: ignore[no-untyped-call]
+)
 
 marks = sa.Table(
     "firm_channel_marks",

@@ -158,6 +158,8 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
 
     The outer `wrapping` levels are the caller's own, and do not count towards `MAX_DEPTH`.
     """
+    if type(value) is str and len(value) < limit // 8 and value.isascii():
+        return _to_json(value).decode()  # even if each character were escaped, it would fit
     lowered = _Lowering(limit).lower(value, -wrapping)
     text = _to_json(lowered).decode()
     if not text.isascii():

@@ -56,6 +56,17 @@ class Fetch:
 
 
 @dataclass(frozen=True, eq=False)
+class Scan:
+    """Read the first `:limit` rows by `order_by`, without locking them. They come in no order."""
+
+    table: sa.Table
+    index: str
+    columns: Sequence[Expression]
+    where: Expression
+    order_by: Expression
+
+
+@dataclass(frozen=True, eq=False)
 class Move:
     """Delete rows and insert them into `target`, if there is one.
 

@@ -44,6 +44,7 @@ class Sequencer:
         self._horizon = Statement(
             sa.select(marks.c.trimmed, *firsts).where(marks.c.id == constant(1))
         )
+        self._trimmed = Statement(sa.select(marks.c.trimmed).where(marks.c.id == constant(1)))
         self._lock = Statement(
             sa.select(marks.c.id).where(marks.c.id == constant(1)).with_for_update()
         )
@@ -58,6 +59,9 @@ class Sequencer:
     def horizon(self, tx: Transaction) -> Horizon:
         ((trimmed, head, waiting),) = tx.rows(self._horizon)
         return Horizon(trimmed, max(trimmed, head or 0), waiting)
+
+    def trimmed(self, tx: Transaction) -> int:
+        return int(tx.value(self._trimmed))
 
     def advance(self, database: Database, within: float, goes_on: Callable[[], bool]) -> Horizon:
         """Give positions to the rows that committed before this call, a batch at a time."""

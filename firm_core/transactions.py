@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect
-from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Number, Take, Upsert
+from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Number, Scan, Take, Upsert
 from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 from firm_core.watchdog import WATCHDOG
 
@@ -80,6 +80,9 @@ class Transaction(ABC):
 
     def fetch(self, fetch: Fetch, keys: Sequence[Key], params: Params = _NONE) -> Sequence[Row]:
         return self.dialect.fetch(self, fetch, {**params, "keys": as_json(keys)})
+
+    def scan(self, scan: Scan, params: Params) -> Sequence[Row]:
+        return self.dialect.scan(self, scan, params)
 
     def move(self, move: Move, params: Params) -> Sequence[Row]:
         return self.dialect.move(self, move, _with_keys_as_json(params))

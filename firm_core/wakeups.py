@@ -40,6 +40,11 @@ class Wakeups:
         self._quiet_until = 0.0
         self._ending: weakref.WeakSet[RoleLoop] = weakref.WeakSet()
 
+    @property
+    def hears_every_commit(self) -> bool:
+        """Whether the listener finds commits by looking for itself, with no message to lose."""
+        return self._enabled and self._dialect.listens and not self._dialect.notifies
+
     def committed(self) -> None:
         """Tell the roles about a commit of ours."""
         if self._ring():

@@ -68,3 +68,10 @@ REDIS_PY = Contender(
     setting="hiredis and one connection without a pool, over loopback TCP like the databases",
 )
 DISKCACHE = Contender("diskcache", "caches.diskcache", "default settings")
+
+OUR_CHANNEL = Contender("firm", "channels.ours", OURS.setting, is_peer=False)
+FIRM_1_CHANNEL = Contender(
+    title="firm 1.0",
+    module="channels.firm_1",
+    setting="its channel is set up as its cache is, and polls at its default of 0.1 s",
+)

@@ -6,20 +6,16 @@ from collections.abc import Iterable
 import firm.queue
 from firm.queue import schema
 from firm.queue.worker import run_ready
-from sqlalchemy import create_engine, func, select
+from sqlalchemy import func, select
 
 from benchmarks.contenders import tuning
+from benchmarks.contenders.firm_1_engines import database
 from benchmarks.ledger import Ledger
 
 URL = os.environ["BENCH_URL"]
 
 ledger = Ledger.inherited()
-if URL.startswith("mysql"):
-    # Its own engine pings the server on every checkout.
-    engine = create_engine(URL.replace("mysql:", "mysql+pymysql:", 1))
-    runtime = firm.queue.configure(engine=engine)
-else:
-    runtime = firm.queue.configure(URL)
+runtime = firm.queue.configure(**database(URL))
 
 
 @firm.queue.job()

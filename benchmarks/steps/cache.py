@@ -4,15 +4,13 @@ import asyncio
 import itertools
 import os
 import random
-import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any
 
 from benchmarks.ledger import RunFailed
 from benchmarks.steps import seconds
+from benchmarks.steps.rates import async_rate, rate
 
-SECONDS = 0.4
 CHUNK = 10_000
 
 contender = import_module(f"benchmarks.contenders.{os.environ['BENCH_CONTENDER']}")
@@ -36,17 +34,6 @@ def key_of(number: int) -> str:
 
 def keys_among(entries: int) -> Iterator[str]:
     return itertools.cycle([key_of(random.randrange(entries)) for _ in range(100_000)])
-
-
-def rate(call: Callable[[str], object], keys: Iterator[str]) -> float:
-    for key in itertools.islice(keys, 10):  # connects, and prepares the statement
-        call(key)
-    calls, started = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < SECONDS:
-        for key in itertools.islice(keys, 10):
-            call(key)
-        calls += 10
-    return calls / elapsed
 
 
 def fill(entries: int, size: int) -> None:
@@ -116,17 +103,3 @@ def fail(error: object = "a hit was computed") -> None:
 def rate_of_whole(call: Callable[[], object]) -> float:
     call()
     return 5 / sum(seconds(call) for _ in range(5))
-
-
-async def async_rate(call: Callable[[str], Any], keys: Iterator[str], callers: int) -> float:
-    async def caller(until: float) -> int:
-        calls = 0
-        while time.perf_counter() < until:
-            await call(next(keys))
-            calls += 1
-        return calls
-
-    for length in (SECONDS / 2, SECONDS):  # the first opens the connections
-        started = time.perf_counter()
-        calls = await asyncio.gather(*(caller(started + length) for _ in range(callers)))
-    return sum(calls) / (time.perf_counter() - started)

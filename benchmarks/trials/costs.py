@@ -38,7 +38,7 @@ def idling(contender: Contender, database: Database, seconds: float) -> Figures:
         with box.started(box.step("common.serve")) as worker:
             # A job proves that the worker is idle and not broken.
             box.call("common.trickle", jobs=1)
-            share = _share_of_a_core(worker.pid, seconds)
+            share = share_of_a_core(worker.pid, seconds)
         box.check(range(1))
     return {"cpu": 100 * share}
 
@@ -58,10 +58,10 @@ def show_help(contender: Contender, database: Database) -> Figures:
 
 def _wait_for_start_up(pid: int) -> None:
     """Processes are busy while they import and connect, and go quiet once they wait for jobs."""
-    wait_until(lambda: _share_of_a_core(pid, 0.5) < 0.15, "the workers to start")
+    wait_until(lambda: share_of_a_core(pid, 0.5) < 0.15, "the workers to start")
 
 
-def _share_of_a_core(pid: int, seconds: float) -> float:
+def share_of_a_core(pid: int, seconds: float) -> float:
     before = _cpu_seconds(pid)
     time.sleep(seconds)
     return (_cpu_seconds(pid) - before) / seconds

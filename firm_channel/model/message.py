@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from firm_channel.model.names import escaped, hash_of, unescaped
+from firm_channel.model.names import located, unescaped
 from firm_core import codec
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import from_moment
@@ -31,19 +31,12 @@ class Outgoing(msgspec.Struct, array_like=True):
 
     @classmethod
     def of(cls, name: str, payload: object) -> "Outgoing":
-        channel = escaped(name)
+        channel, channel_hash = located(name)
         try:
             text = codec.encode(payload, limit=LARGEST_PAYLOAD)
         except codec.Refusal as refusal:
             raise refusal.at("payload") from None
-        return cls(hash_of(channel), len(channel) + len(text), channel, text)
-
-
-class Header(NamedTuple):
-    position: int
-    id: int
-    channel: str
-    size: int
+        return cls(channel_hash, len(channel) + len(text), channel, text)
 
 
 class Stored(NamedTuple):

@@ -1,5 +1,6 @@
 """Names of channels, as they are stored, and which of them a subscriber wants."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -24,6 +25,16 @@ def unescaped(stored: str) -> str:
 
 def hash_of(stored: str) -> int:
     return digest(stored.encode())
+
+
+def located(name: str) -> tuple[str, int]:
+    """A name escaped, and its hash."""
+    return _located(name) if type(name) is str else _located.__wrapped__(name)
+
+
+@functools.lru_cache(maxsize=256)
+def _located(name: str) -> tuple[str, int]:
+    return (stored := escaped(name)), hash_of(stored)
 
 
 @dataclass(frozen=True)

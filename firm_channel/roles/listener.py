@@ -48,6 +48,9 @@ class Listener:
         self._routes = Routes[Inbox]()
         self._hungry: dict[Inbox, None] = {}
         self._alert_until = 0.0
+        self._idle_poll = settings.poll_interval * (
+            10 if database.wakeups.hears_every_commit else 1
+        )
 
     def alert(self) -> bool:
         """Poll often for a while. Returns whether it was not doing so already."""
@@ -62,7 +65,7 @@ class Listener:
             horizon = SEQUENCER.advance(self._database, self._settings.timeout, lambda: False)
             self._follow(horizon)
         else:
-            return self._settings.poll_interval
+            return self._idle_poll
         if self.cursor < horizon.head:
             self._deliver(horizon.head)
         until = time.monotonic() + _CATCHING_UP
@@ -70,7 +73,7 @@ class Listener:
             self._catch_up(next(iter(self._hungry)))
         if self.cursor < horizon.head or horizon.waiting or self._hungry:
             return 0
-        return _ALERT_POLL if time.monotonic() < self._alert_until else self._settings.poll_interval
+        return _ALERT_POLL if time.monotonic() < self._alert_until else self._idle_poll
 
     def _hear_requests(self) -> bool:
         while self.asking:

@@ -1,21 +1,22 @@
-"""Read messages in order: first their headers, then the payloads that somebody wants."""
+"""Read messages in order, leaving out the large payloads until somebody is seen to want them."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from firm_channel.model.message import Header, Stored
+from firm_channel.model.message import Stored
 from firm_channel.model.names import Interest, hash_of
 from firm_channel.schema import messages
 from firm_channel.store.order import SEQUENCER
-from firm_core.primitives import Expression, Fetch
+from firm_core.primitives import Expression, Fetch, Scan
 from firm_core.sql import constant, one_of, param
-from firm_core.statements import Params, Statement
+from firm_core.statements import Params
 from firm_core.transactions import Transaction
 
 #: The most positions that one statement looks through, where no index leads to the wanted ones.
 _WINDOW = 10_000
+_SMALL = 1024
 
 _row = messages.c
 
@@ -23,7 +24,7 @@ _row = messages.c
 class Sieve(NamedTuple):
     """What the database leaves out. It may let more through: names are checked afterwards."""
 
-    statement: Statement
+    scan: Scan
     params: Params
     window: int = _WINDOW
 
@@ -36,21 +37,21 @@ class Page(NamedTuple):
     trimmed: int
 
 
-def _headers(*conditions: Expression) -> Statement:
-    return Statement(
-        sa.select(*(_row[name] for name in Header._fields))
-        .where(_row.position > param("after"), _row.position <= param("through"), *conditions)
-        .order_by(_row.position)
-        .limit(sa.bindparam("limit", type_=sa.Integer()))
+def _scan(index: str, *conditions: Expression) -> Scan:
+    small = sa.case((_row.size <= constant(_SMALL), _row.payload))
+    columns = [_row.position, _row.channel, _row.size, _row.created_at, small, _row.id]
+    within = (_row.position > param("after")) & (_row.position <= param("through"))
+    return Scan(
+        messages, f"{messages.name}_{index}", columns, sa.and_(within, *conditions), _row.position
     )
 
 
 _start = sa.func.substr(_row.channel, constant(1), sa.bindparam("length", type_=sa.Integer()))
-_BY_HASH = _headers(_row.channel_hash == param("hash"))
-_BY_HASHES = _headers(one_of(_row.channel_hash, "hashes"))
-_BY_PREFIX = _headers(_start == param("prefix", _row.channel))
-_EVERYTHING = Sieve(_headers(), {})
-_BODIES = Fetch(messages, [_row.created_at, _row.payload])
+_BY_HASH = _scan("by_channel", _row.channel_hash == param("hash"))
+_BY_HASHES = _scan("in_order", one_of(_row.channel_hash, "hashes"))
+_BY_PREFIX = _scan("in_order", _start == param("prefix", _row.channel))
+_EVERYTHING = Sieve(_scan("in_order"), {})
+_PAYLOADS = Fetch(messages, [_row.payload])
 
 
 def by_hashes(hashes: Collection[int] | None) -> Sieve:
@@ -80,18 +81,24 @@ def page(
     (after, through), (limit, bytes_left) = positions, room
     through = min(through, after + sieve.window)
     params = {**sieve.params, "after": after, "through": through, "limit": limit}
-    headers = list(map(Header._make, tx.rows(sieve.statement, params)))
-    if len(headers) == limit:
-        through = headers[-1].position
-    wanted = []
-    for header in headers:
-        if is_wanted(header.channel):
-            wanted.append(header)
-            if (bytes_left := bytes_left - header.size) <= 0:
-                through = header.position
+    rows = sorted(tx.scan(sieve.scan, params))
+    if len(rows) == limit:
+        through = rows[-1][0]
+    wanted, large = [], []
+    for row in rows:
+        position, name, size, _, payload, key = row
+        if is_wanted(name):
+            wanted.append(row)
+            if payload is None:
+                large.append(key)
+            if (bytes_left := bytes_left - size) <= 0:
+                through = position
                 break
-    found = tx.fetch(_BODIES, [header.id for header in wanted]) if wanted else []
-    bodies = {row[0]: row[1:] for row in found}
-    stored = [Stored(p, name, size, *bodies[key]) for p, key, name, size in wanted if key in bodies]
+    payloads = {row[0]: row[1] for row in tx.fetch(_PAYLOADS, large)} if large else {}
+    stored = [
+        Stored(position, name, size, created_at, text)
+        for position, name, size, created_at, payload, key in wanted
+        if (text := payload or payloads.get(key))
+    ]
     # Last, so that it tells of any trim that has come between.
-    return Page(stored, through, SEQUENCER.horizon(tx).trimmed)
+    return Page(stored, through, SEQUENCER.trimmed(tx))

@@ -23,6 +23,7 @@ from firm_core.primitives import (
     Keyed,
     Move,
     Number,
+    Scan,
     Take,
     Upsert,
     column_names,
@@ -70,6 +71,7 @@ class Dialect(ABC):
     one_of: ClassVar[str]
     least: ClassVar[str] = "LEAST({values})"
     select_first: ClassVar[str]
+    skip_locked: ClassVar[str] = " FOR UPDATE SKIP LOCKED"
     for_update: ClassVar[str] = " FOR UPDATE"
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
@@ -190,10 +192,13 @@ class Dialect(ABC):
             return tx.rows(_fetching(self, fetch, False), params)
         return self._unpacked(tx, _fetching(self, fetch, True), params)
 
+    def scan(self, tx: Transaction, scan: Scan, params: Params) -> Sequence[Row]:
+        return self._unpacked(tx, _scanning(self, scan), params)
+
     def locking(self, rows: Take | Keyed, columns: object) -> Template:
         """The SELECT that locks `rows`."""
         if isinstance(rows, Take):
-            sql = self.select_first
+            sql = self.select_first + self.skip_locked
             parts = {"index": rows.index, "order": list(rows.order_by), "limit": LIMIT}
         else:
             sql = "SELECT {columns} FROM {keyed} AND {where}" + self.for_update
@@ -288,6 +293,20 @@ def _fetching(dialect: Dialect, fetch: Fetch, packed: bool) -> Statement:
         table=fetch.table,
     )
     return Statement(Template(dialect.packed_rows, select=select) if packed else select)
+
+
+@functools.cache
+def _scanning(dialect: Dialect, scan: Scan) -> Statement:
+    select = Template(
+        dialect.select_first,
+        index=scan.index,
+        columns=Template(dialect.packed_row, columns=list(scan.columns)),
+        table=scan.table,
+        where=scan.where,
+        order=scan.order_by,
+        limit=LIMIT,
+    )
+    return Statement(Template(dialect.packed_rows, select=select))
 
 
 @functools.cache

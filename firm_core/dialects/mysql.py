@@ -39,7 +39,7 @@ class MySQL(Dialect):
     one_of = "{column} IN {members}"
     select_first = (
         "SELECT {columns} FROM {table} FORCE INDEX ({index}) "
-        "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
+        "WHERE {where} ORDER BY {order} LIMIT {limit}"
     )
     # MySQL refuses to lock a JSON_TABLE. MariaDB has no OF, and skips this comment.
     for_update = " FOR UPDATE /*!80001 OF {table} */"

@@ -51,10 +51,7 @@ class PostgreSQL(Dialect):
     )
     notifies = True
     listens = True
-    select_first = (
-        "SELECT {columns} FROM {table} "
-        "WHERE {where} ORDER BY {order} LIMIT {limit} FOR UPDATE SKIP LOCKED"
-    )
+    select_first = "SELECT {columns} FROM {table} WHERE {where} ORDER BY {order} LIMIT {limit}"
     # The second condition keeps a plan from stale statistics to the index.
     numbering = (
         "WITH wanted AS (SELECT value::bigint AS wanted_key, ordinality AS place "

@@ -59,13 +59,15 @@ def test_everything_works_behind_pgbouncer(make_channel, url, pgbouncer):
             channel.broadcast_many([("a", 0)] * 5)
             assert take(subscription, 6) == [number, 0, 0, 0, 0, 0]
             assert channel.trim(older_than=0) == 6
+    channel.close()
 
 
 def test_p3_a_listener_whose_connection_is_cut_ten_times_loses_nothing(
     make_channel, channel, url, proxy, errors
 ):
     relay = proxy(url)
-    subscription = make_channel(relay.url, buffer=20).subscribe("a")
+    listening = make_channel(relay.url, buffer=20)
+    subscription = listening.subscribe("a")
     for first in range(0, 500, 50):
         if first % 100:
             relay.lose_reply_to(b"COMMIT", after=b"FOR UPDATE")  # as it gives positions
@@ -75,6 +77,7 @@ def test_p3_a_listener_whose_connection_is_cut_ten_times_loses_nothing(
         relay.cut()
         assert take(subscription, 40) == list(range(first + 10, first + 50))
     assert take_all(channel, subscription) == []
+    listening.close()
     errors[:] = [error for error in errors if not isinstance(error, DatabaseUnavailable)]
 
 
@@ -127,6 +130,7 @@ def test_no_poll_replay_or_trim_reads_the_whole_table(channel, kind):
         SEQUENCER.horizon,
         lambda tx: SEQUENCER._number_some(tx, last=0),
         lambda tx: read.page(tx, quiet, bool, (0, head), room),
+        lambda tx: read.page(tx, read.by_hashes([hash_of("busy")]), bool, (2000, head), (9, 999)),
         lambda tx: read.page(tx, several, bool, (head - 3, head), room),
         lambda tx: read.page(tx, read.by_hashes(None), bool, (head - 3, head), room),
         lambda tx: trim.next_batch(tx, until=0),

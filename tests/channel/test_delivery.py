@@ -7,8 +7,7 @@ from decimal import Decimal
 import pytest
 
 from firm_channel import BadName, Channel, Unsubscribed
-from firm_channel.model import message, names, routes
-from firm_channel.store import read
+from firm_channel.model import message, names
 from firm_core.errors import ConfigurationError, MigrationNeeded, UnknownOption, UnstorableValue
 from tests.channel.taking import take, take_all
 from tests.harness.drivers import SYNC_DRIVERS, with_driver
@@ -74,7 +73,7 @@ def test_names_and_prefixes_are_exact_text_with_no_wildcard(channel, replays):
 
 def test_two_names_with_one_hash_stay_apart(channel, monkeypatch):
     monkeypatch.setattr(names, "digest", lambda data: 7)
-    assert message.hash_of("a") == routes.hash_of("b") == read.hash_of("c")
+    monkeypatch.setattr(message, "located", lambda name: (name, 7))
     with channel.subscribe("a") as live:
         channel.broadcast_many([("b", 1), ("a", 2), ("b", 3)])
         assert take_all(channel, live) == take_all(channel, channel.subscribe("a", after=0)) == [2]

@@ -16,7 +16,9 @@ def effort(kind, tx, work):
                 "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
                 "WHERE relname LIKE 'firm%'"
             )[0][0]
-        return sum(int(n) for _, n in tx.script("SHOW SESSION STATUS LIKE 'Handler_read%'"))
+        # The second is MariaDB's count of the index entries that it reads and throws away.
+        counted = "variable_name LIKE 'Handler_read%' OR variable_name = 'Handler_icp_attempts'"
+        return sum(int(n) for _, n in tx.script(f"SHOW SESSION STATUS WHERE {counted}"))
 
     before = so_far()
     work()

@@ -43,6 +43,8 @@ def upgrade(op: Operations) -> None:
         )
     if dialect == "postgresql":
         op.execute(f"ALTER TABLE {MESSAGES} ALTER COLUMN payload SET STORAGE EXTERNAL")
+        sooner = "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 10000"
+        op.execute(f"ALTER TABLE {MESSAGES} SET ({sooner})")
 
     op.create_table(
         MARKS,
