@@ -6,12 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from firm_channel.errors import MissedMessages, Unsubscribed
 from firm_channel.inbox import Inbox
 from firm_channel.model.message import Message, Stored
-from firm_channel.subscription import leave
+from firm_channel.subscription import Subscription
 from firm_core.events import Events
 from firm_core.offloading import Offloader
 
@@ -20,7 +21,6 @@ Callback = Callable[[Message], object]
 #: How long one subscription keeps a thread while others wait for it.
 _TURN = 0.01
 _RAISED = "A subscription's callback raised"
-_ENDED = "A subscription with a callback has ended"
 
 
 class Callbacks:
@@ -29,66 +29,83 @@ class Callbacks:
         self._events = events
         self._tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
-    def attach(self, inbox: Inbox, callback: Callback) -> None:
-        """An async function runs on the caller's event loop, if there is one."""
-        if inspect.iscoroutinefunction(callback):
-            with suppress(RuntimeError):
-                task = asyncio.get_running_loop().create_task(self._on_loop(inbox, callback))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
-                return
-        _OnThreads(inbox, callback, self.offload, self._events).schedule()
-
-    async def _on_loop(self, inbox: Inbox, callback: Callable[[Message], Any]) -> None:
+    def attach(self, subscription: Subscription, inbox: Inbox, callback: Callback) -> None:
+        """What is async runs on the caller's event loop, if there is one."""
         try:
-            while True:
-                await inbox.ready()
-                if stored := inbox.take():
-                    try:
-                        await callback(stored.opened())
-                    except Exception as error:
-                        self._events.error(_RAISED, error)
-                    await asyncio.sleep(0)  # a long backlog must not keep the loop to itself
-        except MissedMessages as error:
-            self._events.error(_ENDED, error)
-        except Unsubscribed:
-            pass
-        finally:
-            leave(inbox)
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            loop = None
+        courier = _Courier(subscription, inbox, callback, self._events, loop)
+        if loop and inspect.iscoroutinefunction(callback):
+            self._tasks.add(task := loop.create_task(courier.serve_on_loop()))
+            task.add_done_callback(self._tasks.discard)
+        else:
+            inbox.on_change = partial(courier.schedule, self.offload)
+            courier.schedule(self.offload)
 
 
-class _OnThreads:
+class _Courier:
     def __init__(
-        self, inbox: Inbox, callback: Callback, offload: Offloader, events: Events
+        self,
+        subscription: Subscription,
+        inbox: Inbox,
+        callback: Callable[[Message], Any],
+        events: Events,
+        loop: asyncio.AbstractEventLoop | None,
     ) -> None:
+        self._subscription = subscription
         self._inbox = inbox
         self._callback = callback
-        self._offload = offload
         self._events = events
+        self._loop = loop
+        self._has_ended = False
         self._scheduled = threading.Lock()
-        inbox.on_change = self.schedule
 
-    def schedule(self) -> None:
-        if self._inbox.is_ready() and self._scheduled.acquire(blocking=False):
+    async def serve_on_loop(self) -> None:
+        task = asyncio.current_task()
+        with self._subscription:
+            while not self._has_ended:
+                await self._inbox.ready()
+                if stored := self._take():
+                    try:
+                        await self._callback(stored.opened())
+                    except (Exception, asyncio.CancelledError) as error:
+                        if task and task.cancelling():
+                            raise
+                        self._events.error(_RAISED, error)
+                    await asyncio.sleep(0)  # a long backlog must not keep the loop to itself
+
+    def schedule(self, offload: Offloader) -> None:
+        is_over = self._has_ended or isinstance(self._inbox.end, Unsubscribed)
+        if self._inbox.is_ready() and not is_over and self._scheduled.acquire(blocking=False):
             with suppress(RuntimeError):  # the interpreter is exiting
-                self._offload.submit(self._take_a_turn)
+                offload.submit(partial(self._take_a_turn, offload))
 
-    def _take_a_turn(self) -> None:
+    def _take_a_turn(self, offload: Offloader) -> None:
         until = time.monotonic() + _TURN
         try:
-            while time.monotonic() < until and (stored := self._inbox.take()):
+            while time.monotonic() < until and (stored := self._take()):
                 self._call(stored)
-        except Unsubscribed:
-            return
-        except MissedMessages as error:
-            self._events.error(_ENDED, error)
-            return
-        self._scheduled.release()
-        self.schedule()
+        finally:
+            self._scheduled.release()
+            self.schedule(offload)
 
     def _call(self, stored: Stored) -> None:
         try:
             if inspect.iscoroutine(result := self._callback(stored.opened())):
-                asyncio.run(result)
+                if self._loop and self._loop.is_running():
+                    asyncio.run_coroutine_threadsafe(result, self._loop).result()
+                else:
+                    asyncio.run(result)
         except BaseException as error:
             self._events.error(_RAISED, error)
+
+    def _take(self) -> Stored | None:
+        try:
+            return self._inbox.take()
+        except Unsubscribed:
+            self._has_ended = True
+        except MissedMessages as error:
+            self._has_ended, error.subscription = True, self._subscription
+            self._events.error("A subscription with a callback has ended", error)
+        return None

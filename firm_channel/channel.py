@@ -74,8 +74,8 @@ class Channel:
             stall_timeout=_STALL_TIMEOUT,
             notify=chosen.notify,
         )
-        self._post = Post(self._database, chosen, events)
         self._callbacks = Callbacks(chosen.threads, events)
+        self._post = Post(self._database, chosen, events.aside(self._callbacks.offload.submit))
         self._trimmer = Trimmer(self._database, chosen)
         self._upkeep = Upkeep("trimmer", self._trimmer.trim, events, chosen.timeout)
         self._upkeep.delay = chosen.trim_interval
@@ -167,9 +167,10 @@ class Channel:
         return self._post.open(interest, checked_position(options.get("after")))
 
     def _subscription(self, inbox: Inbox, callback: Callback | None) -> Subscription:
+        subscription = Subscription(inbox, has_callback=callback is not None)
         if callback is not None:
-            self._callbacks.attach(inbox, callback)
-        return Subscription(inbox, has_callback=callback is not None)
+            self._callbacks.attach(subscription, inbox, callback)
+        return subscription
 
     # Looking after it
 
@@ -195,7 +196,7 @@ class Channel:
     def close(self) -> None:
         """End the subscriptions, threads and connections. An engine of yours is left as it is."""
         self._post.close()
-        self._callbacks.offload.close(wait=False)  # this may be one of those threads
+        self._callbacks.offload.close(wait=False)  # a callback may be stuck
         self._upkeep.close()
         self._database.close()
 

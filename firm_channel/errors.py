@@ -1,5 +1,7 @@
 """The channel's own errors. No message quotes a name, which may hold a user's text."""
 
+from typing import Any
+
 from firm_core.errors import FirmError
 
 
@@ -9,6 +11,9 @@ class BadName(FirmError, ValueError, TypeError):
 
 class MissedMessages(FirmError):
     """The messages after a position cannot all be delivered: they are trimmed, or it is unknown."""
+
+    #: At `on_error`, the subscription with a callback that it has ended.
+    subscription: Any = None
 
 
 class Unsubscribed(FirmError):

@@ -18,6 +18,7 @@ from firm_core.roles import RoleLoop
 
 #: How long the thread outlasts the last subscription, as the next often follows at once.
 _LINGER = 2
+_CLOSED = "The channel has been closed."
 
 
 class Post:
@@ -66,13 +67,8 @@ class Post:
             self._listener = self._loop = None
         if listener and loop:
             loop.stop()
-            loop.join(self._settings.timeout)
-            closed = Unsubscribed("The channel has been closed.")
-            for inbox in listener.inboxes.copy():
-                settle(inbox.finish(closed))
-            while listener.joining:
-                if (done := listener.joining.popleft().done).set_running_or_notify_cancel():
-                    done.set_exception(closed)
+            _end_subscriptions(listener)  # now, as the thread may be waiting for the database
+            loop.join(1)
 
     def _start(self) -> tuple[Listener, RoleLoop]:
         listener, stack = Listener(self._database, self._settings), ExitStack()
@@ -86,6 +82,7 @@ class Post:
             return None if self._retires(listener) else wait
 
         loop = RoleLoop("listener", tick, self._events, at_end=stack.close)
+        stack.callback(_turn_away, listener)
         stack.enter_context(self._database.wakeups.calling(wake))
         self._needed_at = time.monotonic()
         loop.start()
@@ -99,3 +96,16 @@ class Post:
                 self._listener = self._loop = None
                 return True
         return False
+
+
+def _end_subscriptions(listener: Listener) -> None:
+    for inbox in listener.inboxes.copy():
+        settle(inbox.finish(Unsubscribed(_CLOSED)))
+
+
+def _turn_away(listener: Listener) -> None:
+    """However the thread ends, nobody is left waiting for it."""
+    _end_subscriptions(listener)
+    for join in listener.joining:
+        if join.done.set_running_or_notify_cancel():
+            join.done.set_exception(Unsubscribed(_CLOSED))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
 from types import MappingProxyType
 from typing import Any
@@ -86,10 +86,11 @@ class EventStream:
 
     def wsgi(
         self, environ: Mapping[str, Any], start_response: Callable[..., object]
-    ) -> Generator[bytes, None, None]:
+    ) -> Iterable[bytes]:
         """The whole response, as a WSGI application."""
         start_response("200 OK", list(self.headers.items()))
-        return self.body(environ.get("HTTP_LAST_EVENT_ID"))
+        is_head = environ.get("REQUEST_METHOD") == "HEAD"
+        return [] if is_head else self.body(environ.get("HTTP_LAST_EVENT_ID"))
 
     async def asgi(
         self,
@@ -105,7 +106,7 @@ class EventStream:
             async with aclosing(self.abody(last_event_id)) as body:
                 chunk = await anext(body)  # first, so that it is subscribed when the client hears
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
-                while chunk:
+                while chunk and scope.get("method") != "HEAD":
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
                     chunk = await anext(body, b"")
             await send({"type": "http.response.body"})
@@ -129,15 +130,16 @@ class _Response:
     """Where a response stands. As a context, it decides what follows when a subscription ends."""
 
     def __init__(self, stream: EventStream, last_event_id: str | None) -> None:
-        after = stream._after
+        after, self._has_missed = stream._after, False
         if last_event_id:
             is_ours = re.fullmatch(r"[0-9]{1,18}", last_event_id)
-            after = max(int(last_event_id), after or 0) if is_ours else _UNKNOWN_POSITION
+            last = int(last_event_id) if is_ours else _UNKNOWN_POSITION
+            after = max(last, after or 0)
+            self._has_missed = last < after
         self.options: Any = {"prefix": stream._prefix, "after": after}
         self.goes_on = True
         self._stream = stream
         self._until = time.monotonic() + stream._lifetime
-        self._has_missed = False
 
     @property
     def wait(self) -> float:

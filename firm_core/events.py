@@ -111,6 +111,13 @@ class Events:
             self.log.error("%s: %s", message, printable(message_of(error)), exc_info=trace)
             if then_quiet:
                 self._quiet_until[message] = time.monotonic() + then_quiet
+        self.tell(error)
+
+    def aside(self, submit: Callable[[Callable[[], None]], None]) -> "Events":
+        """For a role that `on_error` might itself wait for: `submit` calls it elsewhere."""
+        return Events(self.log.name, {}, lambda error: submit(partial(self.tell, error)))
+
+    def tell(self, error: BaseException) -> None:
         if self._on_error:
             try:
                 _complete(self._on_error(error), self._run_anywhere)

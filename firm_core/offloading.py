@@ -3,11 +3,11 @@
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from firm_core import forking
+from firm_core.crew import Crew
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,10 +48,9 @@ class Offloader:
         forking.now_and_in_child(self._reset)
 
     def _reset(self) -> None:
-        self._executor = ThreadPoolExecutor(self._threads, thread_name_prefix="firm-call")
+        self._crew = Crew(self._threads)
 
     async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        # Not run_in_executor, whose chain of two futures takes a third of a short call.
         context, loop = contextvars.copy_context(), asyncio.get_running_loop()
         future: asyncio.Future[T] = loop.create_future()
 
@@ -62,17 +61,17 @@ class Offloader:
                 except BaseException as error:
                     settle([(future, None, error)])
 
-        self._executor.submit(call)
+        self._crew.submit(call)
         return await future
 
     def submit(self, function: Callable[[], None]) -> None:
-        self._executor.submit(function)
+        self._crew.submit(function)
 
     def close(self, *, wait: bool = True) -> None:
         """End the threads. A later call starts new ones."""
-        executor = self._executor
+        crew = self._crew
         self._reset()
-        executor.shutdown(wait)
+        crew.dismiss(wait=wait)
 
 
 class _Offloads(Protocol):

@@ -1,12 +1,15 @@
 """The listener's connections, and what happens when they fail."""
 
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 import sqlalchemy as sa
 
-from firm_channel import Channel
+from firm_channel import Channel, Unsubscribed
 from firm_channel.model.names import Interest, hash_of
 from firm_channel.store import read, trim
 from firm_channel.store.order import SEQUENCER
@@ -109,6 +112,27 @@ def test_subscriptions_outlast_a_server_that_crashes(own_server, errors):
     channel.close()
     assert {type(error) for error in errors} == {DatabaseUnavailable}
     errors.clear()
+
+
+@pytest.mark.only("postgresql")
+@pytest.mark.parametrize("reaction", ["subscribe", "exit", "close"])
+def test_nothing_that_on_error_does_leaves_a_subscriber_waiting(make_channel, url, proxy, reaction):
+    relay, reacted = proxy(url), threading.Event()
+
+    def on_error(error):
+        reacted.set()
+        {"subscribe": lambda: channel.subscribe("b"), "exit": sys.exit, "close": channel.close}[
+            reaction
+        ]()
+
+    channel = make_channel(relay.url, on_error=on_error, timeout=2)
+    subscription = channel.subscribe("a")
+    with relay.frozen():
+        assert reacted.wait(30)
+    make_channel().broadcast("a", 1)
+    with pytest.raises(Unsubscribed) if reaction == "close" else nullcontext():
+        assert take(subscription, 1) == [1]
+    channel.close()
 
 
 def test_no_poll_replay_or_trim_reads_the_whole_table(channel, kind):

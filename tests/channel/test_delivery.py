@@ -214,19 +214,22 @@ def test_an_async_callback_runs_on_the_loop_that_subscribed(make_channel):
 
     async def callback(message):
         heard.append((message.payload, threading.current_thread() is threading.main_thread()))
-        raise ValueError
+        raise asyncio.CancelledError if message.payload == 1 else ValueError
 
     async def main():
         await channel.asubscribe("a", callback=callback)
+        with await channel.asubscribe("b", callback=lambda message: callback(message)):
+            await channel.abroadcast("b", 0)
+            await asyncio.to_thread(wait_until, lambda: reported and reported.pop())
         await channel.abroadcast_many([("a", 1), ("a", 2)])
         await asyncio.to_thread(wait_until, lambda: len(reported) == 2)
 
     channel = make_channel(on_error=on_error)
     asyncio.run(main())
     assert channel.stats().subscriptions == 0
-    channel.subscribe("a", callback=callback, after=1)
+    channel.subscribe("a", callback=callback, after=2)
     wait_until(lambda: len(reported) == 3)
-    assert heard == [(1, True), (2, True), (2, False)]
+    assert heard == [(0, True), (1, True), (2, True), (2, False)]
 
 
 @pytest.mark.only("sqlite")

@@ -99,3 +99,22 @@ if os.fork() == 0:
 print(inherited.get(30).payload, os.wait()[1])
 """
     assert output_of(start(program)).endswith("does not cross a fork. Subscribe again here. 0\n")
+
+
+@pytest.mark.only("sqlite")
+def test_callbacks_outlast_the_main_thread_and_do_not_keep_the_process_alive(start):
+    program = """
+import threading, time
+from firm_channel import Channel
+
+channel, heard = Channel(), threading.Event()
+channel.subscribe("a", callback=lambda message: (heard.set(), time.sleep(999)))
+
+def serve():
+    threading.main_thread().join()
+    channel.broadcast("a", 1)
+    print(heard.wait(30))
+
+threading.Thread(target=serve).start()
+"""
+    assert output_of(start(program)) == "True\n"

@@ -40,7 +40,7 @@ def open_stream(request, channel):
 
 def test_a_stream_resumes_from_the_last_event_id_and_keeps_text_as_text(channel, open_stream):
     channel.broadcast_many([("a", 1), ("a", 2)])
-    fresh, resumed, bounded = open_stream(None), open_stream("1"), open_stream("0", after=2)
+    fresh, resumed, bounded = open_stream(None), open_stream("1"), open_stream(None, after=2)
     assert (fresh(), resumed(), bounded()) == tuple(RETRY + b"id: %d\n\n" % n for n in (2, 1, 2))
     assert resumed() == b'id: 2\ndata: {"channel": "a", "payload": 2}\n\n'
     name = "a\n\nevent: forged\r\u2028"
@@ -60,6 +60,22 @@ def test_a_client_that_has_missed_messages_is_told_and_goes_on(channel, open_str
     assert stream() == RETRY + b"event: missed\ndata: {}\nid: 1\n\n"
     channel.broadcast("a", 2)
     assert stream().startswith(b"id: 2\n")
+
+
+@pytest.mark.only("sqlite")
+def test_a_client_gets_nothing_up_to_after_and_is_told_if_it_wanted_to(channel, open_stream):
+    channel.broadcast_many([("a", 1), ("a", 2)])
+    stream = open_stream("0", after=1)
+    assert stream() == RETRY + b"event: missed\ndata: {}\nid: 1\n\n"
+    assert stream().startswith(b"id: 2\n")
+
+
+@pytest.mark.only("sqlite")
+def test_a_head_request_gets_no_body(channel):
+    stream, sent = EventStream(channel, "a"), asyncio.Queue()
+    asyncio.run(stream.asgi({"method": "HEAD", "headers": []}, asyncio.Queue().get, sent.put))
+    assert (sent.get_nowait()["status"], sent.get_nowait()) == (200, {"type": "http.response.body"})
+    assert stream.wsgi({"REQUEST_METHOD": "HEAD"}, lambda status, headers: None) == []
 
 
 @pytest.mark.only("sqlite")

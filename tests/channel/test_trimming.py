@@ -54,7 +54,7 @@ def test_p4_a_slow_subscriber_that_trimming_overtakes_is_told(make_channel):
 def test_p4_a_listener_that_trimming_overtakes_tells_its_subscribers(make_channel, errors):
     channel, other = make_channel(poll_interval=600, notify=False), make_channel()
     subscription, heard = channel.subscribe("a"), []
-    channel.subscribe("a", callback=heard.append)
+    called_back = channel.subscribe("a", callback=heard.append)
     time.sleep(0.5)  # for the listener to fall asleep
     other.broadcast("a", "trimmed unseen")
     other.trim(older_than=0)
@@ -63,7 +63,7 @@ def test_p4_a_listener_that_trimming_overtakes_tells_its_subscribers(make_channe
     assert take(newcomer, 1) == ["after the gap"]
     with pytest.raises(MissedMessages):
         subscription.get(30)
-    assert (type(wait_until(lambda: errors and errors.pop())), heard) == (MissedMessages, [])
+    assert (wait_until(lambda: errors and errors.pop()).subscription, heard) == (called_back, [])
 
 
 @pytest.mark.only("postgresql", "mariadb")
