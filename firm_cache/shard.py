@@ -26,6 +26,9 @@ T = TypeVar("T")
 _STALL_TIMEOUT = 15
 #: How long a read waits to hear that a stalled database is back: one that asks, and the others.
 _WAIT_FOR_NEW_PROBE, _WAIT_FOR_PROBE = 0.1, 0.005
+#: A failure that takes longer is not one for every read to repeat. Even a refused connection can.
+_COSTLY = 0.01
+_REST_PER_SECOND_PROBED = 3
 
 
 class Shard:
@@ -51,7 +54,7 @@ class Shard:
         self._brief = settings.read_timeout
         self._timeout = settings.timeout
         self._events = events
-        #: Why the last read timed out. Until the probe gets an answer, others do not try.
+        #: Why the last read failed, at a cost. Until the probe gets an answer, others do not try.
         self._stalled: str | None = None
         self._probe = Chore("probe", self._ask_again)
 
@@ -111,7 +114,7 @@ class Shard:
         self.database.close()
 
     def _failed(self, error: DatabaseError, started: float) -> None:
-        if time.monotonic() - started >= self._brief:
+        if isinstance(error, DatabaseUnavailable) and time.monotonic() - started >= _COSTLY:
             self._stalled = str(error)
         self._report(error)
 
@@ -132,10 +135,13 @@ class Shard:
         return bool(cause)
 
     def _ask_again(self) -> None:
+        started = time.monotonic()
         try:
             self.database.look_up(self._value_alone, 0, b"", self._brief)
         except DatabaseUnavailable as error:
             self._stalled = str(error)
+            if (took := time.monotonic() - started) < self._brief:  # it was work, and no wait
+                time.sleep(min(took * _REST_PER_SECOND_PROBED, self._brief / 2))
             return
         except Exception as error:  # it did answer, and the next read reports this properly
             self._events.log.debug("The probe met an error: %s", error)
