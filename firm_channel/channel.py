@@ -31,7 +31,7 @@ from firm_core.owned import Mode
 from firm_core.quantities import Duration, from_moment, seconds
 from firm_core.sequencer import Horizon
 from firm_core.spool import Spool
-from firm_core.text import unknown
+from firm_core.text import refuse_unknown
 from firm_core.upkeep import Upkeep
 
 Names = str | list[str] | tuple[str, ...] | set[str] | frozenset[str]
@@ -159,8 +159,7 @@ class Channel:
         return Subscribing(opening())
 
     def _open(self, names: Iterable[Names], options: Options) -> tuple[Inbox, Future[None]]:
-        for option in options.keys() - Options.__annotations__.keys():
-            raise unknown("option", option, Options.__annotations__)
+        refuse_unknown("option", options, Options.__annotations__)
         if (callback := options.get("callback")) is not None:
             check_callback("callback", callback, "message")
         interest = Interest.of(names, options.get("prefix"))

@@ -1,7 +1,7 @@
 """Users' text on its way into a log line, a terminal, a text column or an error message."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from firm_core.errors import UnknownOption
 
@@ -35,3 +35,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownOption:
     similar = nearest(name, names)
     advice = f"Did you mean {similar!r}?" if similar else f"Choose from {', '.join(names)}."
     return UnknownOption(f"Unknown {kind} {name!r}. {advice}")
+
+
+def refuse_unknown(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)

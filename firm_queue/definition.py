@@ -8,7 +8,7 @@ from typing import Generic, ParamSpec, TypedDict, TypeVar
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
 from firm_core.names import checked_name, name_of
-from firm_core.text import unknown
+from firm_core.text import refuse_unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
@@ -57,9 +57,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
 
 
 def check_options(options: Iterable[str]) -> None:
-    for option in options:
-        if option not in JobOptions.__annotations__:
-            raise unknown("job option", option, JobOptions.__annotations__)
+    refuse_unknown("job option", options, JobOptions.__annotations__)
 
 
 def _check_function(function: object) -> None:

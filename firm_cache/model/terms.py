@@ -8,7 +8,7 @@ from firm_cache.errors import BadKey
 from firm_cache.model.space import FOREVER, Space
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, microseconds, seconds, to_moment
-from firm_core.text import unknown
+from firm_core.text import refuse_unknown
 
 MOST_TAGS = 100
 
@@ -42,9 +42,7 @@ def read_terms(space: Space, options: FetchOptions | Options | Expiry, allowed: 
     if not options:
         return PLAIN
     given = dict[str, object](options)
-    for name in given:
-        if name not in allowed.__annotations__:
-            raise unknown("option", name, allowed.__annotations__)
+    refuse_unknown("option", given, allowed.__annotations__)
     ttl, expires_at, stale, tags = map(given.get, ("ttl", "expires_at", "stale", "tags"))
     if ttl is not None and expires_at is not None:
         raise ConfigurationError("Give ttl or expires_at, not both.")

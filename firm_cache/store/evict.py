@@ -9,6 +9,7 @@ from firm_cache.model.sampling import SAMPLE_SIZE, Drawn, Sample
 from firm_cache.model.space import Space
 from firm_cache.schema import entries
 from firm_cache.store import write
+from firm_cache.store.lease import NOT_LEASED
 from firm_core.primitives import Expression, Move, Take
 from firm_core.sql import constant, now, param
 from firm_core.statements import Params, Row, Statement
@@ -19,7 +20,6 @@ _BATCH_BYTES = 16 * 2**20
 
 _row = entries.c
 _OURS = _row.namespace == param("namespace", _row.namespace)
-_NOT_LEASED = _row.lease.is_(None) | (_row.leased_until <= now())
 
 
 class Rule:
@@ -47,9 +47,9 @@ _AT, _VERSION = param("written_at"), param("version", _row.version)
 _UP_TO = (_row.written_at <= _AT) & ((_row.written_at < _AT) | (_row.version <= _VERSION))
 
 #: In any namespace, so that one that is no longer used goes away too.
-ENDED = Rule("by_end", (_row.kept_until <= now()) & _NOT_LEASED, [_row.kept_until])
-AGED = Rule("by_age", _OURS & (_row.written_at <= now() - param("max_age")) & _NOT_LEASED, _BY_AGE)
-OLDEST = Rule("by_age", _OURS & _UP_TO & _NOT_LEASED, _BY_AGE)
+ENDED = Rule("by_end", (_row.kept_until <= now()) & NOT_LEASED, [_row.kept_until])
+AGED = Rule("by_age", _OURS & (_row.written_at <= now() - param("max_age")) & NOT_LEASED, _BY_AGE)
+OLDEST = Rule("by_age", _OURS & _UP_TO & NOT_LEASED, _BY_AGE)
 _EVERYTHING = Rule("by_age", _OURS, _BY_AGE)
 
 _SAMPLE = Statement(

@@ -20,15 +20,14 @@ LENGTH = 5
 OPEN = "open"
 
 _row = entries.c
+NOT_LEASED = _row.lease.is_(None) | (_row.leased_until <= now())
 _BY_HASH = _row.key_hash == param("seen_hash")
 _AS_SEEN = _BY_HASH & (_row.version == param("seen_version", _row.version))
 _TOKEN = param("token", _row.lease)
 _UNTIL = now() + constant(microseconds(LENGTH))
 
 _TAKE = Statement(
-    sa.update(entries)
-    .where(_AS_SEEN, _row.lease.is_(None) | (_row.leased_until <= now()))
-    .values(lease=_TOKEN, leased_until=_UNTIL)
+    sa.update(entries).where(_AS_SEEN, NOT_LEASED).values(lease=_TOKEN, leased_until=_UNTIL)
 )
 _MAKE_WAY = Statement(sa.delete(entries).where(_AS_SEEN))
 _HELD = sa.update(entries).where(_BY_HASH, _row.lease == _TOKEN)
