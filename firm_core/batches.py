@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from firm_core.dialects.base import ROWS_AT_ONCE
+from firm_core.dialects.portable import ROWS_AT_ONCE
 
 T = TypeVar("T")
 

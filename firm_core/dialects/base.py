@@ -1,4 +1,4 @@
-"""What every dialect provides, and the portable SQL that serves where it has nothing better."""
+"""What every dialect provides. Where it has nothing better, that is the portable SQL."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 import sqlalchemy as sa
 
+from firm_core.dialects import portable
+from firm_core.dialects.portable import KEYS, LIMIT
 from firm_core.errors import UnsupportedServer
 from firm_core.primitives import (
     Expression,
@@ -26,7 +27,6 @@ from firm_core.primitives import (
     Scan,
     Take,
     Upsert,
-    column_names,
     key_of,
     kind_of,
 )
@@ -34,12 +34,6 @@ from firm_core.statements import Driver, Key, Params, Row, Statement, Template, 
 
 if TYPE_CHECKING:
     from firm_core.transactions import Cursor, Transaction
-
-KEYS = sa.bindparam("keys", type_=sa.Text())
-ROWS = sa.bindparam("rows", type_=sa.Text())
-LIMIT = sa.bindparam("limit", type_=sa.Integer())
-
-ROWS_AT_ONCE = 250
 
 
 class Trouble(enum.Enum):
@@ -159,41 +153,41 @@ class Dialect(ABC):
         cursor.script("COMMIT")
 
     def insert_if_absent(self, tx: Transaction, insert: InsertIfAbsent, params: Params) -> None:
-        tx.run(_adding(self, insert), params)
+        tx.run(portable.adding(self, insert), params)
 
     def upsert(self, tx: Transaction, upsert: Upsert, params: Params) -> None:
-        tx.run(_adding(self, upsert), params)
+        tx.run(portable.adding(self, upsert), params)
 
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        _insert_values(tx, table, rows)
+        portable.insert_values(tx, table, rows)
 
     def upsert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        _insert_values(tx, table, rows, _on_conflict(self, table, replacing=True))
+        portable.insert_values(tx, table, rows, portable.on_conflict(self, table, replacing=True))
 
     def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
-        rows = self._unpacked(tx, _locking(self, move.rows, *move.result), params)
+        rows = self._unpacked(tx, portable.locking(self, move.rows, *move.result), params)
         if rows:
             locked = {**params, "keys": as_json([row[0] for row in rows])}
-            for statement in _writes(self, move, False):
+            for statement in portable.writes(self, move, False):
                 tx.run(statement, locked)
         return rows
 
     def transfer(self, tx: Transaction, move: Move, params: Params) -> int:
-        return [tx.run(statement, params) for statement in _writes(self, move, True)][-1]
+        return [tx.run(statement, params) for statement in portable.writes(self, move, True)][-1]
 
     def number(self, tx: Transaction, number: Number, params: Params) -> None:
-        tx.run(_numbering(self, number), params)
+        tx.run(portable.numbering(self, number), params)
 
     def take(self, tx: Transaction, take: Take, params: Params) -> Sequence[Row]:
-        return self._unpacked(tx, _locking(self, take, key_of(take.table)), params)
+        return self._unpacked(tx, portable.locking(self, take, key_of(take.table)), params)
 
     def fetch(self, tx: Transaction, fetch: Fetch, params: Params) -> Sequence[Row]:
         if fetch.has_bytes:  # which JSON cannot hold
-            return tx.rows(_fetching(self, fetch, False), params)
-        return self._unpacked(tx, _fetching(self, fetch, True), params)
+            return tx.rows(portable.fetching(self, fetch, False), params)
+        return self._unpacked(tx, portable.fetching(self, fetch, True), params)
 
     def scan(self, tx: Transaction, scan: Scan, params: Params) -> Sequence[Row]:
-        return self._unpacked(tx, _scanning(self, scan), params)
+        return self._unpacked(tx, portable.scanning(self, scan), params)
 
     def locking(self, rows: Take | Keyed, columns: object) -> Template:
         """The SELECT that locks `rows`."""
@@ -236,93 +230,3 @@ def require_version(product: str, found: str, oldest: tuple[int, ...]) -> None:
         raise UnsupportedServer(
             f"{product} {found} is too old: firm needs {'.'.join(map(str, oldest))} or later"
         )
-
-
-def _insert_values(tx: Transaction, table: sa.Table, rows: Sequence[Row], ending: str = "") -> None:
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        some = rows[start : start + ROWS_AT_ONCE]
-        sql = _with_values(table, len(some), tx.driver.compiler.paramstyle)
-        tx.execute(f"{sql} {ending}", tuple(chain.from_iterable(some)))
-
-
-@functools.lru_cache(maxsize=64)
-def _with_values(table: sa.Table, count: int, paramstyle: str) -> str:
-    names = column_names(table)
-    marker = {"qmark": "?", "numeric_dollar": "${}"}.get(paramstyle, "%s")
-    values = ", ".join([f"({', '.join([marker] * len(names))})"] * count)
-    numbered = values.format(*range(1, count * len(names) + 1))
-    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {numbered}"
-
-
-@functools.cache
-def _on_conflict(dialect: Dialect, table: sa.Table, *, replacing: bool) -> str:
-    key = key_of(table).name
-    changes = [dialect.replacement.format(name=name) for name in column_names(table) if name != key]
-    template = dialect.or_replace if replacing else dialect.if_absent
-    return template.format(key=key, changes=", ".join(changes))
-
-
-@functools.cache
-def _adding(dialect: Dialect, insert: InsertIfAbsent | Upsert) -> Statement:
-    ending = _on_conflict(dialect, insert.table, replacing=isinstance(insert, Upsert))
-    names, values = zip(*insert.values.items(), strict=True)
-    sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + ending
-    return Statement(Template(sql, table=insert.table, names=names, values=values))
-
-
-@functools.cache
-def _numbering(dialect: Dialect, number: Number) -> Statement:
-    table, after = number.table, sa.bindparam("after", type_=sa.BigInteger())
-    parts = {"table": table, "column": number.column.name, "key": key_of(table)}
-    return Statement(Template(dialect.numbering, keys=KEYS, after=after, **parts))
-
-
-@functools.cache
-def _locking(dialect: Dialect, rows: Take | Keyed, *columns: Expression) -> Statement:
-    select = dialect.locking(rows, Template(dialect.packed_row, columns=columns))
-    return Statement(Template(dialect.packed_rows, select=select))
-
-
-@functools.cache
-def _fetching(dialect: Dialect, fetch: Fetch, packed: bool) -> Statement:
-    columns = [key_of(fetch.table), *fetch.columns]
-    select = Template(
-        "SELECT {columns} FROM {keyed}" + (dialect.for_update if fetch.locking else ""),
-        columns=Template(dialect.packed_row, columns=columns) if packed else columns,
-        keyed=dialect.keyed(fetch.table),
-        table=fetch.table,
-    )
-    return Statement(Template(dialect.packed_rows, select=select) if packed else select)
-
-
-@functools.cache
-def _scanning(dialect: Dialect, scan: Scan) -> Statement:
-    select = Template(
-        dialect.select_first,
-        index=scan.index,
-        columns=Template(dialect.packed_row, columns=list(scan.columns)),
-        table=scan.table,
-        where=scan.where,
-        order=scan.order_by,
-        limit=LIMIT,
-    )
-    return Statement(Template(dialect.packed_rows, select=select))
-
-
-@functools.cache
-def _writes(dialect: Dialect, move: Move, checked: bool) -> list[Statement]:
-    """Copy and delete the rows in `:keys`; if `checked`, only those that match the condition."""
-    keyed = dialect.keyed(move.source)
-    if checked:
-        keyed = Template("{keyed} AND {where}", keyed=keyed, where=move.rows.where)
-    delete = Statement(Template(dialect.delete_keyed, table=move.source, keyed=keyed))
-    if move.target is None:
-        return [delete]
-    copy = Template(
-        "INSERT INTO {target} ({names}) SELECT {values} FROM {keyed}",
-        target=move.target,
-        names=column_names(move.target),
-        values=move.copied(move.target),
-        keyed=keyed,
-    )
-    return [Statement(copy), delete]

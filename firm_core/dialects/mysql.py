@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from firm_core.dialects.base import KEYS, ROWS, Dialect, Trouble, require_version
+from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.dialects.portable import KEYS, ROWS
 from firm_core.errors import DatabaseUnavailable
 from firm_core.primitives import Expression, Inserts, column_names, key_of, kind_of
 from firm_core.statements import Key, Params, Row, Statement, Template, as_json

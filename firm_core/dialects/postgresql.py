@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import sqlalchemy as sa
 
-from firm_core.dialects.base import ROWS, Dialect, Trouble, require_version
+from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.dialects.portable import ROWS
 from firm_core.primitives import Inserts, Keyed, Move, column_names
 from firm_core.statements import Params, Row, Statement, Template, as_json
 
