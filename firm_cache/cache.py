@@ -65,8 +65,7 @@ class Cache:
         self._writer = Writer(*parts, local, self._reader)
         self._fetcher = Fetcher(*parts, self._reader, events, chosen.fetch_timeout)
         self._memos: dict[str, Memo] = {}
-        for message in settings_reader.stray_variables(Settings):
-            events.log.warning("%s", message)
+        settings_reader.report_strays(Settings, events.log)
 
     @property
     def _databases(self) -> list[Database]:

@@ -1,28 +1,10 @@
 """Every tuning setting of the cache."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from firm_core.errors import ConfigurationError
 from firm_core.quantities import count, interval, size, switch
-from firm_core.settings import optional, setting
-
-_SHORTEST_SECRET = 32
-
-
-def _secrets(name: str, value: object) -> tuple[bytes, ...]:
-    if isinstance(value, str):
-        value = [part.strip() for part in value.split(",")]
-    given = value if isinstance(value, list | tuple) else [value]
-    secrets: list[Any] = [
-        one.encode(errors="surrogatepass") if type(one) is str else one for one in given
-    ]
-    if not secrets or not all(type(s) is bytes and len(s) >= _SHORTEST_SECRET for s in secrets):
-        raise ConfigurationError(
-            f"{name} must be one or more random secrets of at least {_SHORTEST_SECRET} characters. "
-            'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
-        )
-    return tuple(secrets)
+from firm_core.settings import optional, secrets, setting
 
 
 @dataclass(frozen=True)
@@ -45,7 +27,7 @@ class Settings:
     )
     # Not optional(): a secret that is None by mistake must not turn encryption off.
     encryption_keys: tuple[bytes, ...] = setting(
-        (), _secrets, "Secrets that encrypt values: the first writes, and all read.", secret=True
+        (), secrets(32), "Secrets that encrypt values: the first writes, and all read.", secret=True
     )
     local_size: int | None = setting(
         None, optional(size), "Bytes of recent reads to keep in this process."

@@ -79,8 +79,7 @@ class Channel:
         self._trimmer = Trimmer(self._database, chosen)
         self._upkeep = Upkeep("trimmer", self._trimmer.trim, events, chosen.timeout)
         self._upkeep.delay = chosen.trim_interval
-        for message in settings_reader.stray_variables(Settings):
-            events.log.warning("%s", message)
+        settings_reader.report_strays(Settings, events.log)
 
     @property
     def _offload(self) -> Offloader:

@@ -4,10 +4,12 @@ A command's flags come first because they set the variables, which child process
 """
 
 import dataclasses
+import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Protocol, TypeVar
 
+from firm_core.errors import ConfigurationError
 from firm_core.text import unknown
 
 Parser = Callable[[str, Any], Any]
@@ -42,6 +44,26 @@ def optional(parse: Parser) -> Parser:
     return parse_or_none
 
 
+def secrets(shortest: int) -> Parser:
+    """A parser of one secret or several: a list, or text with commas between them."""
+
+    def parse(name: str, value: object) -> tuple[bytes, ...]:
+        if isinstance(value, str):
+            value = [part.strip() for part in value.split(",")]
+        given = value if isinstance(value, list | tuple) else [value]
+        found: list[Any] = [
+            one.encode(errors="surrogatepass") if type(one) is str else one for one in given
+        ]
+        if not found or not all(type(one) is bytes and len(one) >= shortest for one in found):
+            raise ConfigurationError(
+                f"{name} must be one or more random secrets of at least {shortest} characters. "
+                'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
+            )
+        return tuple(found)
+
+    return parse
+
+
 def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = ()) -> S:
     """`beside` names the caller's other parameters, which a misspelling may be nearer to."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
@@ -60,10 +82,10 @@ def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = (
     return kind(**values)
 
 
-def stray_variables(kind: type[Settings]) -> Iterator[str]:
-    """A message for each `FIRM_*` variable that nothing reads. It never holds the value."""
+def report_strays(kind: type[Settings], log: logging.Logger) -> None:
+    """Warn of each `FIRM_*` variable that nothing reads, without its value."""
     known = [*_SHARED, *(kind.prefix + field.name.upper() for field in dataclasses.fields(kind))]
     others = tuple(prefix for prefix in _PREFIXES if prefix != kind.prefix)
     for name in os.environ:
         if name.startswith("FIRM_") and name not in known and not name.startswith(others):
-            yield str(unknown("variable", name, known))
+            log.warning("%s", unknown("variable", name, known))

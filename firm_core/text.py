@@ -21,6 +21,15 @@ def storable(text: str, limit: int) -> str:
     return text.replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()
 
 
+def escaped(text: str) -> str:
+    """Printable ASCII, which no character set changes. It starts with another if `text` does."""
+    return text.encode("unicode_escape").decode()
+
+
+def unescaped(stored: str) -> str:
+    return stored.encode().decode("unicode_escape") if "\\" in stored else stored
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

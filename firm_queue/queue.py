@@ -67,8 +67,7 @@ class Queue:
         self._definitions: dict[str, JobDefinition[..., Any]] = {}
         self._middleware = Middleware()
         self._intake = Intake(self._database, self._middleware)
-        for message in settings_reader.stray_variables(Settings):
-            self._events.log.warning("%s", message)
+        settings_reader.report_strays(Settings, self._events.log)
 
     @property
     def _offload(self) -> Offloader:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from firm_channel.model.names import located, unescaped
+from firm_channel.model.names import located
 from firm_core import codec
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import from_moment
+from firm_core.text import unescaped
 
 LARGEST_PAYLOAD = 2**20
 

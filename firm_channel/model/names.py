@@ -5,22 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from firm_channel.errors import BadName
+from firm_core import text
 from firm_core.keys import digest
 
 LONGEST_NAME = 1024
 
 
 def escaped(name: object, kind: str = "channel's name") -> str:
-    """ASCII that any database takes. One name starts with another exactly if these do."""
     if not isinstance(name, str):
         raise BadName(f"A {kind} must be a str, not {type(name).__name__}.")
     if len(name) > LONGEST_NAME:
         raise BadName(f"A {kind} has at most {LONGEST_NAME:,} characters, not {len(name):,}.")
-    return name.encode("unicode_escape").decode()
-
-
-def unescaped(stored: str) -> str:
-    return stored.encode().decode("unicode_escape") if "\\" in stored else stored
+    return text.escaped(name)
 
 
 def hash_of(stored: str) -> int:

@@ -1,3 +1,4 @@
+import logging
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar
@@ -55,11 +56,12 @@ def test_an_unknown_setting_is_an_error_with_the_nearest_name(name, advice):
         settings.read(Example, {name: 1})
 
 
-def test_a_variable_that_nothing_reads_is_reported_without_its_value(monkeypatch):
+def test_a_variable_that_nothing_reads_is_reported_without_its_value(caplog, monkeypatch):
     for name in ("FIRM_QUEUE_THREADS", "FIRM_DATABASE_URL", "FIRM_CACHE_MAX_AGE", "FIRMWARE"):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("FIRM_DATABSE_URL", "hunter2")
-    assert list(settings.stray_variables(Example)) == [
+    settings.report_strays(Example, logging.getLogger("firm"))
+    assert caplog.messages == [
         "Unknown variable 'FIRM_DATABSE_URL'. Did you mean 'FIRM_DATABASE_URL'?"
     ]
 
