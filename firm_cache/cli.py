@@ -41,10 +41,7 @@ def _with_cache(command: apps.Command) -> apps.Command:
 
 
 def _report(as_json: bool, verb: str, count: int) -> None:
-    if as_json:
-        output.as_json({verb: count})
-    else:
-        click.echo(f"{verb.capitalize()} {counted(count, 'entry', 'entries')}.")
+    output.tally(verb, count, "entry", as_json, "entries")
 
 
 @cache.command()

@@ -12,7 +12,7 @@ import click
 from firm_channel.settings import Settings
 from firm_core.console import apps, flags, logs, output, values
 from firm_core.signals import StopSignals
-from firm_core.text import counted, printable
+from firm_core.text import printable
 
 if TYPE_CHECKING:
     from firm_channel.channel import Channel
@@ -101,11 +101,7 @@ def stats(source: Channel, as_json: bool) -> None:
 @_with_channel
 def trim(source: Channel, older_than: float | None, as_json: bool) -> None:
     """Delete old messages, then exit."""
-    count = source.trim(older_than)
-    if as_json:
-        output.as_json({"deleted": count})
-    else:
-        click.echo(f"Deleted {counted(count, 'message')}.")
+    output.tally("deleted", source.trim(older_than), "message", as_json)
 
 
 @channel.command()

@@ -117,6 +117,14 @@ async def call_with(
     return result
 
 
+def beside(conn: Conn, call: Callable[[], None], offload: Callable[..., Awaitable[None]]) -> None:
+    """Make a blocking call. Within an async session's flush, the event loop goes on meanwhile."""
+    if isinstance(conn, sa.Connection) and conn.dialect.is_async:
+        sa.util.await_only(offload(call))
+    else:
+        call()
+
+
 def _connection_of(session: Any) -> Any:
     try:
         return session.connection()

@@ -94,11 +94,11 @@ class Database:
         join = partial(self._join, work, wake)
         conn = borrowed.resolve(conn)
         if not self._ready or self._identity is None:
-            self._prepare_to_borrow()
+            borrowed.beside(conn, self._prepare_to_borrow, self.offload)
         try:
             return join(conn)
-        except _Stranger:
-            self._identify()  # it changes when the server restarts
+        except _Stranger:  # the identity changes when the server restarts
+            borrowed.beside(conn, self._identify, self.offload)
         return join(conn)
 
     async def awrite(
@@ -132,9 +132,22 @@ class Database:
 
     def migrate(self) -> list[str]:
         """Bring the tables up to date, and return the revisions that this call applied."""
-        if not self.pending_migrations():
+        if not (self.pending_migrations() or self._missing_triggers()):
             return []
-        return self._owned.run(self.migrations.upgrade, Mode.WRITE)
+        applied = self._owned.run(self.migrations.upgrade, Mode.WRITE)
+        self.report_missing_triggers()
+        return applied
+
+    def report_missing_triggers(self) -> None:
+        if missing := self._missing_triggers():
+            self._events.log.warning(
+                "%s lacks the triggers %s, or this account cannot see them. Everything works "
+                "without them, but the database does not refuse a stray UPDATE or DELETE. "
+                "To add them, run `firm migrate` with an account that has %s.",
+                self.connector.shown,
+                ", ".join(missing),
+                self._dialect.trigger_rights,
+            )
 
     def check(self, within: float | None = None) -> None:
         """Raise unless the server answers, is new enough and has our tables."""
@@ -154,6 +167,9 @@ class Database:
         self.wakeups.close()
         self.offload.close()
         self.pool.close_idle()
+
+    def _missing_triggers(self) -> list[str]:
+        return self._owned.run(self.migrations.missing_triggers, Mode.READ)
 
     def _become_ready(self) -> None:
         self._ready = self.was_ready = True

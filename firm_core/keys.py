@@ -54,6 +54,11 @@ def new_key() -> str:
     return spell(reserve(1).start)
 
 
+def first_key_at(moment: int) -> str:
+    """Keys that were made before this time, by their maker's clock, sort before the result."""
+    return spell(max(moment // 1000, 0) << _RANDOM_BITS)
+
+
 def is_key(text: str) -> bool:
     return _SHAPE.fullmatch(text) is not None
 

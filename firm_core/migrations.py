@@ -6,9 +6,10 @@ leaves alembic's global `op` to the user's own history.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,9 @@ class Migrations:
     package: str
     #: Holds `versions/`, whose files are named `<revision>_<what>.py` and sort in their order.
     directory: Path
+    #: For a dialect's name, the statements of each trigger. The tables work without them, so they
+    #: are in no revision: an account that may not create them leaves them to a later migration.
+    triggers: Callable[[str], Mapping[str, Sequence[str]]] = lambda dialect: {}
 
     @property
     def version_table(self) -> str:
@@ -55,6 +59,11 @@ class Migrations:
         """A database that a newer release has migrated has none: old workers last out a deploy."""
         return self.revisions(after=self._current(tx))
 
+    def missing_triggers(self, tx: Transaction) -> list[str]:
+        wanted = self.triggers(tx.dialect.name)
+        found = {name for (name,) in tx.script(tx.dialect.trigger_names)} if wanted else ()
+        return [name for name in wanted if name not in found]
+
     def upgrade(self, tx: Transaction) -> list[str]:
         """Apply what is pending. Any number of processes may do so at once."""
         with tx.dialect.migration_lock(tx, self.version_table):
@@ -62,6 +71,8 @@ class Migrations:
             current = self._current(tx)
             for statement in self._statements(tx.dialect, current):
                 tx.dialect.change_schema(tx, statement)
+            for name in self.missing_triggers(tx):
+                tx.dialect.change_if_allowed(tx, self.triggers(tx.dialect.name)[name])
         return self.revisions(after=current)
 
     def sql(self, dialect: Dialect, after: str | None = None) -> str:
@@ -69,7 +80,11 @@ class Migrations:
         if after is not None and after not in self.revisions():
             raise unknown("revision", after, self.revisions())
         statements = [self._create_version_table(), *self._statements(dialect, after)]
-        return "".join(f"{statement};\n\n" for statement in statements)
+        pieces = [f"{statement};" for statement in statements]
+        if after is None:
+            triggers = dict.fromkeys(chain.from_iterable(self.triggers(dialect.name).values()))
+            pieces += [dialect.trigger_script.format(sql=sql) for sql in triggers]
+        return "".join(f"{piece}\n\n" for piece in pieces)
 
     def _current(self, tx: Transaction) -> str | None:
         if not tx.dialect.has_table(tx, self.version_table):

@@ -63,7 +63,7 @@ class Scan:
     index: str
     columns: Sequence[Expression]
     where: Expression
-    order_by: Expression
+    order_by: Expression | Sequence[Expression]
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,6 +63,10 @@ class Sequencer:
     def trimmed(self, tx: Transaction) -> int:
         return int(tx.value(self._trimmed))
 
+    def lock(self, tx: Transaction) -> None:
+        """Until `tx` ends, nobody else gives positions or moves the mark."""
+        tx.rows(self._lock)
+
     def advance(self, database: Database, within: float, goes_on: Callable[[], bool]) -> Horizon:
         """Give positions to the rows that committed before this call, a batch at a time."""
         horizon = database.read(self.horizon, within=within)
@@ -73,11 +77,11 @@ class Sequencer:
         return horizon
 
     def mark_trimmed(self, tx: Transaction, through: int) -> None:
-        """Call it last in the transaction that deletes those rows, because it takes the lock."""
+        """Call it in the transaction that deletes those rows. It takes the lock."""
         tx.run(self._mark, {"through": through})
 
     def _number_some(self, tx: Transaction, last: int) -> Horizon:
-        tx.rows(self._lock)
+        self.lock(tx)
         trimmed, head, _ = self.horizon(tx)
         ids = [key for (key,) in tx.rows(self._waiting)]
         if ids:

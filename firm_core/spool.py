@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-T = TypeVar("T", bound=msgspec.Struct)
+T = TypeVar("T")
 
 _IN_MEMORY = 8 * 2**20
 

@@ -56,6 +56,10 @@ class Wakeups:
             with suppress(RuntimeError):  # the interpreter is exiting, and polling will do
                 self._offload.submit(self._notify)
 
+    def after_own_commits(self, wake: Callable[[], None]) -> None:
+        """From now on, call `wake` at each commit of this process."""
+        self._local += (wake,)
+
     @contextmanager
     def calling(self, wake: Callable[[], None]) -> Iterator[None]:
         """Call `wake` soon after each commit, here or in another process. It may also miss one."""

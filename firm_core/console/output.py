@@ -6,7 +6,7 @@ from datetime import datetime
 
 import click
 
-from firm_core.text import printable
+from firm_core.text import counted, printable
 
 _WIDEST_CELL = 70
 
@@ -15,6 +15,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 def as_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=datetime.isoformat))
+
+
+def tally(verb: str, count: int, noun: str, for_scripts: bool, plural: str = "") -> None:
+    """The sentence `Deleted 3 events.`, or `{"deleted": 3}`."""
+    if for_scripts:
+        as_json({verb: count})
+    else:
+        click.echo(f"{verb.capitalize()} {counted(count, noun, plural)}.")
 
 
 def table(rows: Sequence[Mapping[str, object]], *, empty: str = "") -> None:

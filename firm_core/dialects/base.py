@@ -43,6 +43,7 @@ class Trouble(enum.Enum):
     DISCONNECTED = enum.auto()
     DUPLICATE = enum.auto()
     NO_TABLE = enum.auto()
+    FORBIDDEN = enum.auto()
     OTHER = enum.auto()
 
 
@@ -59,6 +60,11 @@ class Dialect(ABC):
     embedded: ClassVar[bool] = False
     #: Added to the error when the database stays locked.
     contention_advice: ClassVar[str] = "Look for a long transaction that holds a lock."
+    #: Lists the triggers that this account can see.
+    trigger_names: ClassVar[str]
+    #: What an account needs to create one, and how a script for the database's own client says it.
+    trigger_rights: ClassVar[str] = "the right to change the schema"
+    trigger_script: ClassVar[str] = "{sql};"
 
     # Templates, for `firm_core.sql` and for the primitives below.
     now: ClassVar[str]
@@ -125,6 +131,17 @@ class Dialect(ABC):
 
     def change_schema(self, tx: Transaction, sql: str) -> None:
         tx.script(sql)
+
+    def change_if_allowed(self, tx: Transaction, statements: Sequence[str]) -> bool:
+        """Returns False if the account may not. The transaction goes on either way."""
+        try:
+            for sql in statements:
+                self.change_schema(tx, sql)
+        except Exception as error:
+            if self.classify(error) is not Trouble.FORBIDDEN:
+                raise
+            return False
+        return True
 
     def notify(self, cursor: Cursor, topic: str) -> None:
         """Tell listeners in other processes about a commit, where that takes a message."""

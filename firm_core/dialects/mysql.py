@@ -26,8 +26,9 @@ _TROUBLES = {
     **dict.fromkeys(_GONE + _READ_ONLY, Trouble.DISCONNECTED),
     1062: Trouble.DUPLICATE,
     1146: Trouble.NO_TABLE,
+    **dict.fromkeys((1044, 1142, 1227, 1419), Trouble.FORBIDDEN),
 }
-_ALREADY_THERE = (1050, 1060, 1061)
+_ALREADY_THERE = (1050, 1060, 1061, 1359)
 _KEY_TYPES = {"bigint": "BIGINT", "text": "VARCHAR(255) CHARACTER SET ascii COLLATE ascii_bin"}
 _LONG_ROW = 300
 _LONGEST_JSON = 4 * 2**20  # escaped, it still fits MariaDB's 16 MB packet
@@ -38,6 +39,13 @@ class MySQL(Dialect):
     drivers = ("pymysql", "mysqldb")
     now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     one_of = "{column} IN {members}"
+    trigger_names = (
+        "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
+    )
+    trigger_rights = (
+        "TRIGGER on the database and, with a binary log, SUPER or log_bin_trust_function_creators"
+    )
+    trigger_script = "DELIMITER //\n{sql}//\nDELIMITER ;"
     select_first = (
         "SELECT {columns} FROM {table} FORCE INDEX ({index}) "
         "WHERE {where} ORDER BY {order} LIMIT {limit}"

@@ -28,6 +28,7 @@ _TROUBLES = {
     "25006": Trouble.DISCONNECTED,  # read-only since a failover
     "23505": Trouble.DUPLICATE,
     "42P01": Trouble.NO_TABLE,
+    "42501": Trouble.FORBIDDEN,
 }
 # Our tables go from empty to huge and back between two ANALYZEs, so their statistics are wrong
 # most of the time. Every statement has an index that serves it; leave the planner no other way.
@@ -52,6 +53,8 @@ class PostgreSQL(Dialect):
     )
     notifies = True
     listens = True
+    trigger_names = "SELECT tgname::text FROM pg_trigger WHERE pg_table_is_visible(tgrelid)"
+    trigger_rights = "TRIGGER on the tables, CREATE on their schema and USAGE of plpgsql"
     select_first = "SELECT {columns} FROM {table} WHERE {where} ORDER BY {order} LIMIT {limit}"
     # The second condition keeps a plan from stale statistics to the index.
     numbering = (
@@ -121,6 +124,12 @@ class PostgreSQL(Dialect):
     def migration_lock(self, tx: Transaction, name: str) -> Iterator[None]:
         tx.script(f"SELECT pg_advisory_xact_lock({zlib.crc32(name.encode())})")
         yield
+
+    def change_if_allowed(self, tx: Transaction, statements: Sequence[str]) -> bool:
+        tx.script("SAVEPOINT firm_change")
+        if not (allowed := super().change_if_allowed(tx, statements)):
+            tx.script("ROLLBACK TO firm_change")
+        return allowed
 
     def notify(self, cursor: Cursor, topic: str) -> None:
         cursor.script(f"NOTIFY {topic}")

@@ -27,6 +27,7 @@ class SQLite(Dialect):
     least = "min({values})"
     embedded = True
     listens = True
+    trigger_names = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
     contention_advice = (
         "SQLite has one writer at a time. If your own transaction is open, "
         "pass it as conn= so that this call joins it."
