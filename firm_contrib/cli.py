@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from firm_audit.cli import audit
 from firm_cache.cli import cache
 from firm_channel.cli import channel
 from firm_contrib.migrate import migrate
@@ -19,7 +20,7 @@ class _Firm(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Firm, commands=[migrate, queue, cache, channel])
+@click.group(cls=_Firm, commands=[migrate, queue, cache, channel, audit])
 @click.version_option(package_name="firm-solid")
 def main() -> None:
-    """A job queue, a cache and pub/sub in your own database."""
+    """A job queue, a cache, pub/sub and an audit log in your own database."""

@@ -12,7 +12,7 @@ from firm_core.console import apps
 if TYPE_CHECKING:
     from firm_core.database import Database
 
-_PACKAGES = {"queue": "Queue", "cache": "Cache", "channel": "Channel"}
+_PACKAGES = {"queue": "Queue", "cache": "Cache", "channel": "Channel", "audit": "AuditLog"}
 
 
 @click.command()
@@ -47,6 +47,8 @@ def migrate(
             click.echo(f"Applied {', '.join(applied)} to {where}.")
         else:
             click.echo(f"{where} is up to date.")
+            if check:
+                database.report_missing_triggers()
     if due:
         raise click.ClickException(f"{' '.join(due)} Run `firm migrate`.")
 

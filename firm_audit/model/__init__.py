@@ -1,0 +1,1 @@
+"""Values, and the bytes that prove them. Nothing here knows a database."""

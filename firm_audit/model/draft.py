@@ -1,0 +1,140 @@
+"""An event on its way in: checked, encoded and signed before anything is written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Required, TypedDict
+from uuid import UUID
+
+from firm_audit.model import proof
+from firm_audit.model.event import ERASED, PRUNED
+from firm_audit.model.keyring import Keyring
+from firm_audit.model.ref import Party, Ref, columns_of
+from firm_audit.model.text import text, word
+from firm_core import codec, keys
+from firm_core.errors import ConfigurationError
+
+LARGEST_DATA = 2**20
+LARGEST_CONTEXT = 8 * 2**10
+
+CorrelationId = str | int | UUID
+
+_NOBODY = (None, None, None)
+
+
+class Details(TypedDict, total=False):
+    actor: Party
+    subject: Party
+    data: object
+    context: Mapping[str, object] | None
+    correlation_id: CorrelationId | None
+
+
+class Entry(Details, total=False):
+    """One event for `record_many`."""
+
+    action: Required[str]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What `context` supplies to the events that do not say otherwise."""
+
+    actor: Party = None
+    correlation_id: CorrelationId | None = None
+    context: Mapping[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def checked(cls, actor: Party, related: CorrelationId | None, context: object) -> "Scope":
+        """Refuses now what a flush would refuse later. An object may yet get its id, though."""
+        if isinstance(actor, str | tuple | list | Ref):
+            columns_of(actor, "actor")
+        stored_correlation(related)
+        text = _encoded("context", {} if context is None else _as_dict(context), LARGEST_CONTEXT)
+        return cls(actor, related, codec.decode(text))
+
+    def within(self, outer: "Scope") -> "Scope":
+        return Scope(
+            _either(self.actor, outer.actor),
+            _either(self.correlation_id, outer.correlation_id),
+            {**outer.context, **self.context},
+        )
+
+
+NO_SCOPE = Scope()
+
+
+class Draft(NamedTuple):
+    """The columns that a writer fills."""
+
+    uid: str
+    action: str
+    actor_type: str | None
+    actor_id: str | None
+    actor_name: str | None
+    subject_type: str | None
+    subject_id: str | None
+    subject_name: str | None
+    correlation_id: str | None
+    data: str | None
+    context: str | None
+    salts: str
+    signature: str | None
+
+    def size(self) -> int:
+        """In bytes, or a little more."""
+        texts = (self.data, self.context, self.correlation_id, self.actor_id, self.actor_name)
+        return 1000 + sum(map(len, filter(None, (*texts, self.subject_id, self.subject_name))))
+
+
+def draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draft:
+    if action in (PRUNED, ERASED):
+        raise ConfigurationError(f"The log records {action!r} of itself. Choose another action.")
+    return unchecked_draft(keyring, scope, action, details)
+
+
+def unchecked_draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draft:
+    """`draft`, for the log's own actions too."""
+    actor, subject = _either(details.get("actor"), scope.actor), details.get("subject")
+    data, context = details.get("data"), scope.context
+    if (own := details.get("context")) is not None:
+        context = {**context, **_as_dict(own)}
+    columns: tuple[Any, ...] = (
+        keys.new_key(),
+        word("action", action),
+        *(_NOBODY if actor is None else columns_of(actor, "actor")),
+        *(_NOBODY if subject is None else columns_of(subject, "subject")),
+        stored_correlation(_either(details.get("correlation_id"), scope.correlation_id)),
+        None if data is None else _encoded("data", data, LARGEST_DATA),
+        _encoded("context", context, LARGEST_CONTEXT) if context else None,
+        proof.new_salts(),
+    )
+    return Draft._make((*columns, keyring.sign(proof.content(columns)) if keyring else None))
+
+
+def _as_dict(context: object) -> dict[str, object]:
+    if not isinstance(context, Mapping):
+        raise ConfigurationError(f"context must be a dict, not {type(context).__name__}.")
+    return dict(context)
+
+
+def stored_correlation(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return text("correlation_id", str.__str__(value))
+    if isinstance(value, UUID) or (type(value) is int and abs(value) < 2**256):
+        return str(value)
+    raise ConfigurationError(
+        f"correlation_id must be a str, int or UUID, not this {type(value).__name__}."
+    )
+
+
+def _encoded(name: str, value: object, limit: int) -> str:
+    try:
+        return codec.encode(value, limit=limit)
+    except codec.Refusal as refusal:
+        raise refusal.at(name) from None
+
+
+def _either(own: Any, otherwise: Any) -> Any:
+    return otherwise if own is None else own

@@ -1,0 +1,1 @@
+"""Records the changes that SQLAlchemy sessions flush."""

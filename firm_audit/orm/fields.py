@@ -1,0 +1,107 @@
+"""The tracked columns of one mapped class, and how to read them from the database.
+
+Values come from the row, and not from the object, whose own may be expired, stale, changed in
+place, or left for the database to work out.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapper
+
+from firm_audit.model.redaction import REDACTED, is_secret
+from firm_audit.orm import values
+from firm_core.batches import batches
+
+Key = tuple[Any, ...]
+Values = dict[str, Any]
+
+_WORD_BOUNDARY = re.compile("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_GUARDED_TYPE = re.compile("encrypt|password|secret", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Rules:
+    exclude: frozenset[str] = frozenset()
+    redact: frozenset[str] = frozenset()
+    reveal: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Rules") -> "Rules":
+        return Rules(
+            self.exclude | other.exclude, self.redact | other.redact, self.reveal | other.reveal
+        )
+
+    def hides(self, name: str, *, by_default: bool) -> bool:
+        """`name` is a field, or `field.key` for a key at any depth of its JSON."""
+        return name in self.redact or (by_default and name not in self.reveal)
+
+
+def _columns_of(mapper: Mapper[Any]) -> dict[str, sa.Column[Any]]:
+    """By the names of their attributes, without the expressions that `column_property` maps."""
+    found = {one.key: one.columns[0] for one in mapper.column_attrs}
+    return {name: column for name, column in found.items() if isinstance(column, sa.Column)}
+
+
+class Fields:
+    def __init__(self, mapper: Mapper[Any], rules: Rules) -> None:
+        self.mapper = mapper
+        #: How its actions start: "order_line" for `OrderLine`.
+        self.noun = _WORD_BOUNDARY.sub("_", mapper.class_.__name__).lower()
+        self._rules = rules
+        self._columns = {
+            name: column
+            for name, column in _columns_of(mapper).items()
+            if name not in rules.exclude
+        }
+        self._hidden = {name for name in self._columns if self._hides(name)}
+        self._key = key = mapper.primary_key
+        self._key_names = [mapper.get_property_by_column(column).key for column in key]
+        labelled = (one.label(None) for one in (*key, *self._columns.values()))
+        self._all = sa.select(*labelled).select_from(mapper.persist_selectable)
+        self._one = self._all.where(*(one == sa.bindparam(f"k{n}") for n, one in enumerate(key)))
+        self._locked = self._one.with_for_update(key_share=True)
+
+    def key_of(self, state: Any) -> Key:
+        """As it is after this flush."""
+        before = state.identity or [None] * len(self._key)
+        return tuple(map(state.dict.get, self._key_names, before))
+
+    def read(self, connection: sa.Connection, key: Key, *, locking: bool = False) -> Values | None:
+        params = {f"k{number}": part for number, part in enumerate(key)}
+        row = connection.execute(self._locked if locking else self._one, params).first()
+        return None if row is None else self._values(row, connection.dialect)
+
+    def read_many(self, connection: sa.Connection, keys: Collection[Key]) -> dict[Key, Values]:
+        """It may leave out a key that the database spells another way, such as "7" for 7."""
+        found = {}
+        for some in batches(keys) if len(keys) > 1 else ():
+            if len(self._key) == 1:
+                wanted = self._key[0].in_([part for (part,) in some])
+            else:
+                wanted = sa.tuple_(*self._key).in_(some)
+            for row in connection.execute(self._all.where(wanted)):
+                found[tuple(row[: len(self._key)])] = self._values(row, connection.dialect)
+        return found
+
+    def shown(self, row: Values | None, names: Iterable[str]) -> Values | None:
+        return None if row is None else {name: self._shown(name, row[name]) for name in names}
+
+    def _shown(self, name: str, value: Any) -> Any:
+        if name in self._hidden and value is not None:
+            return REDACTED
+        return values.redacted(
+            value, lambda key: self._rules.hides(f"{name}.{key}", by_default=is_secret(key))
+        )
+
+    def _values(self, row: Sequence[Any], dialect: sa.Dialect) -> Values:
+        pairs = zip(self._columns.items(), row[len(self._key) :], strict=True)
+        return {name: values.storable(value, column, dialect) for (name, column), value in pairs}
+
+    def _hides(self, name: str) -> bool:
+        column = self._columns[name]
+        is_guarded = _GUARDED_TYPE.search(type(column.type).__name__) is not None
+        by_default = is_guarded or is_secret(name) or is_secret(column.name)
+        return self._rules.hides(name, by_default=by_default)

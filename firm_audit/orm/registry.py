@@ -1,0 +1,65 @@
+"""Which classes are tracked, by which log, and under which rules."""
+
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapper
+
+from firm_audit.orm.fields import Fields, Rules
+from firm_audit.recorder import Recorder
+from firm_core.errors import ConfigurationError
+from firm_core.text import refuse_unknown
+
+
+class Tracked(NamedTuple):
+    recorder: Recorder
+    fields: Fields
+
+
+_declared: weakref.WeakKeyDictionary[type, tuple[Recorder, Rules]] = weakref.WeakKeyDictionary()
+#: Worked out at the first flush, when the mappers are configured.
+_resolved: dict[Mapper[Any], Tracked | None] = {}
+
+
+def add(model: type, recorder: Recorder, lists: Mapping[str, Iterable[str]]) -> None:
+    mapper: Any = sa.inspect(model, raiseerr=False) if isinstance(model, type) else None
+    if not isinstance(mapper, Mapper):
+        raise ConfigurationError(f"track takes a class that SQLAlchemy maps, not {model!r:.80}.")
+    rules = Rules(
+        **{kind: frozenset([one] if isinstance(one, str) else one) for kind, one in lists.items()}
+    )
+    # Not `column_attrs`, which needs the classes that its relationships name to exist by now.
+    family = list(mapper.self_and_descendants)
+    known = {name for one in family for name in one.columns.keys()}  # noqa: SIM118
+    columns = (str(name).partition(".")[0] for name in rules.redact | rules.reveal)
+    refuse_unknown(f"field of {model.__name__}", [*rules.exclude, *columns], known)
+    for name in rules.redact:
+        if name in mapper.columns and mapper.columns[name].primary_key:
+            raise ConfigurationError(f"{name} is the subject's id, so it cannot be redacted.")
+    _declared[model] = (recorder, rules)
+    _resolved.clear()
+
+
+def remove(model: type) -> None:
+    _declared.pop(model, None)
+    _resolved.clear()
+
+
+def find(mapper: Mapper[Any]) -> Tracked | None:
+    try:
+        return _resolved[mapper]
+    except KeyError:
+        return _resolved.setdefault(mapper, _resolve(mapper))
+
+
+def _resolve(mapper: Mapper[Any]) -> Tracked | None:
+    """A subclass has the rules of its bases as well as its own."""
+    found = [_declared[kind] for kind in mapper.class_.__mro__ if kind in _declared]
+    if not found:
+        return None
+    rules = Rules()
+    for _, more in found:
+        rules |= more
+    return Tracked(found[0][0], Fields(mapper, rules))

@@ -1,0 +1,42 @@
+"""What `verify` asks of the table as a whole. Each answer comes from one instant."""
+
+import sqlalchemy as sa
+
+from firm_audit.schema import events, marks
+from firm_core.sql import constant, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+
+_row = events.c
+_counted = sa.select(sa.func.count()).select_from(events)
+_UNSEALED = Statement(
+    sa.select(
+        _counted.where(_row.position.is_(None)).scalar_subquery()
+        + _counted.where(_row.position > param("sealed")).scalar_subquery()
+    )
+)
+_lowest = sa.select(sa.func.min(_row.position)).scalar_subquery()
+_BEHIND = Statement(sa.select(_lowest).where(marks.c.id == constant(1), _lowest <= marks.c.trimmed))
+_REPEATED = Statement(
+    sa.select(_row.uid).group_by(_row.uid).having(sa.func.count() > constant(1)).limit(constant(1))
+)
+_COPY = Statement(
+    sa.select(_row.id, _row.position).where(_row.uid == param("uid", _row.uid)).order_by(_row.id)
+)
+
+
+def unsealed(tx: Transaction, sealed: int) -> int:
+    return int(tx.value(_UNSEALED, {"sealed": sealed}))
+
+
+def behind_the_mark(tx: Transaction) -> int | None:
+    """The position of an event that lies where all have been pruned."""
+    position: int | None = tx.value(_BEHIND)
+    return position
+
+
+def a_copy(tx: Transaction) -> tuple[int, int | None] | None:
+    """The id and position of a second event with one uid. The index against that can be dropped."""
+    uid = tx.value(_REPEATED)
+    copies = [] if uid is None else tx.rows(_COPY, {"uid": uid})
+    return (copies[1][0], copies[1][1]) if len(copies) > 1 else None
