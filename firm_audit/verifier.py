@@ -55,7 +55,7 @@ class Verifier:
         walk.start(self._after)
         behind = self._reader.run(survey.behind_the_mark)
         if behind is not None and not 0 < behind <= self._after:
-            raise Tampered(f"An event has been inserted at position {behind}.", behind)
+            raise Tampered(f"An event or a seal has been inserted at position {behind}.", behind)
         start = walk.position
         for self._verified, _ in enumerate(walk.sealed(sealed), start=1):
             self._erased = walk.erased

@@ -56,7 +56,8 @@ def secrets(shortest: int) -> Parser:
         ]
         if not found or not all(type(one) is bytes and len(one) >= shortest for one in found):
             raise ConfigurationError(
-                f"{name} must be one or more random secrets of at least {shortest} characters. "
+                f"{name} must be one or more random secrets of at least {shortest} characters, "
+                "with commas only between them. "
                 'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
             )
         return tuple(found)

@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
-from firm_audit.schema import events, marks
+from firm_audit.schema import events, marks, seals
 from firm_core.sql import constant, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 
-_row = events.c
+_row, _last = events.c, seals.c.last_position
 _counted = sa.select(sa.func.count()).select_from(events)
 _UNSEALED = Statement(
     sa.select(
@@ -15,8 +15,12 @@ _UNSEALED = Statement(
         + _counted.where(_row.position > param("sealed")).scalar_subquery()
     )
 )
-_lowest = sa.select(sa.func.min(_row.position)).scalar_subquery()
-_BEHIND = Statement(sa.select(_lowest).where(marks.c.id == constant(1), _lowest <= marks.c.trimmed))
+_BEHIND = Statement(
+    sa.select(
+        marks.c.trimmed,
+        *(sa.select(sa.func.min(one)).scalar_subquery() for one in (_row.position, _last)),
+    ).where(marks.c.id == constant(1))
+)
 _REPEATED = Statement(
     sa.select(_row.uid).group_by(_row.uid).having(sa.func.count() > constant(1)).limit(constant(1))
 )
@@ -30,9 +34,9 @@ def unsealed(tx: Transaction, sealed: int) -> int:
 
 
 def behind_the_mark(tx: Transaction) -> int | None:
-    """The position of an event that lies where all have been pruned."""
-    position: int | None = tx.value(_BEHIND)
-    return position
+    """The position of an event or a seal that lies where all have been pruned."""
+    ((trimmed, *lowest),) = tx.rows(_BEHIND)
+    return next((one for one in lowest if one is not None and one <= trimmed), None)
 
 
 def a_copy(tx: Transaction) -> tuple[int, int | None] | None:

@@ -59,6 +59,7 @@ def test_the_app_gives_its_database_namespace_and_limits(tmp_path):
         ("firm_queue", "firm.db."),
         ("firm_cache", "pages.db."),
         ("firm_channel", "firm.db."),
+        ("firm_audit", "firm.db."),
     ]
     run("-c", "import shop; shop.cache.set_many(dict.fromkeys('abc', 1))")
     assert run("-m", "firm_contrib", "cache", "trim", "--app", "shop") == "Evicted 1 entry.\n"

@@ -42,7 +42,7 @@ def section(name, heading):
     return text(name).partition(f"\n## {heading.title()}\n")[2].partition("\n## ")[0]
 
 
-@pytest.mark.parametrize("package", ["queue", "cache", "channel"])
+@pytest.mark.parametrize("package", ["queue", "cache", "channel", "audit"])
 def test_the_docs_name_every_setting_and_command(package):
     fields = dataclasses.fields(import_module(f"firm_{package}.settings").Settings)
     assert [

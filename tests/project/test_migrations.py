@@ -1,4 +1,5 @@
 import importlib
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
+from firm_audit import AuditLog
 from firm_cache import Cache
 from firm_channel import Channel
 from firm_queue import Queue
@@ -28,10 +30,16 @@ def use_channel(channel):
     assert channel.position()
 
 
+def use_audit(audit):
+    audit.record("action")
+    assert audit.verify(audit.checkpoint()).verified
+
+
 PACKAGES = {
     "queue": (Queue, use_queue),
     "cache": (Cache, use_cache),
     "channel": (Channel, use_channel),
+    "audit": (AuditLog, use_audit),
 }
 
 # Each database's own catalog, because reflection leaves out collations and table options.
@@ -94,7 +102,9 @@ def schema(package, other_url):
 
 
 def statements(package, url):
-    return firm("migrate", "--sql", *package.only, "--database-url", url).stdout.split(";\n")[:-1]
+    script = firm("migrate", "--sql", *package.only, "--database-url", url).stdout
+    # As MySQL's own client reads it.
+    return re.sub(r"DELIMITER //\n(.*)//\nDELIMITER ;", r"\1;", script).split(";\n")[:-1]
 
 
 def run(url, statements):
@@ -131,7 +141,7 @@ def test_of_several_migrations_at_once_one_does_the_work_and_all_succeed(package
 @pytest.mark.only("mariadb", "mysql")
 @pytest.mark.parametrize("done", [1, 5, -1])
 def test_a_migration_that_was_cut_short_is_finished_by_the_next(package, url, schema, done):
-    run(url, statements(package, url)[:done])
+    run(url, [one for one in statements(package, url) if "TRIGGER" not in one][:done])
     with package.open(url) as opened:
         assert opened.migrate()[-1] == package.revisions[-1]
     assert catalog(url) == schema
@@ -147,6 +157,7 @@ def test_the_printed_sql_makes_a_database_that_is_up_to_date_and_works(
     assert "up to date" in firm("migrate", "--check", *package.only, "--database-url", url).stdout
     with package.open(engine) as opened:
         package.use(opened)
+        assert [one._missing_triggers() for one in opened._databases] == [[]]
 
 
 def test_check_fails_until_the_command_has_migrated_and_changes_nothing(url, engine, monkeypatch):

@@ -53,6 +53,7 @@ def test_an_install_migrates_and_runs_a_job(source, tmp_path):
 
     assert json.loads(run(firm, "cache", "stats", "--json", cwd=tmp_path))["entries"] == 0
     assert json.loads(run(firm, "channel", "stats", "--json", cwd=tmp_path))["messages"] == 0
+    assert json.loads(run(firm, "audit", "verify", "--json", cwd=tmp_path))["ok"]
     encrypted = "from firm_cache import Cache; Cache(encryption_keys='x' * 32)"
     refusal = run(firm.with_name("python"), "-c", encrypted, cwd=tmp_path, status=1)
     assert "firm-solid[encryption]" in refusal

@@ -14,6 +14,7 @@ PROGRAM = """
 from datetime import timedelta
 from typing import assert_type
 
+from firm_audit import AuditLog, Event
 from firm_cache import Cache
 from firm_queue import Job, Queue, Retry
 
@@ -64,6 +65,17 @@ async def cached() -> None:
     await price("1")  # arg-type
     cache.get(1)  # arg-type
     await cache.aset("k", 1, tll=5)  # call-arg
+
+audit = AuditLog()
+
+async def audited() -> None:
+    assert_type(await audit.ahistory(actor=("User", 7), limit=5), list[Event])
+    assert_type((await audit.averify()).ok, bool)
+    audit.record_many([{"action": "a", "subject": ("Invoice", 42)}])
+
+    audit.record("a", acter="cron")  # call-arg
+    audit.record_many([{"actor": "cron"}])  # typeddict-item
+    audit.history(since="yesterday")  # arg-type
 """
 
 

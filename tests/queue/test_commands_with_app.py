@@ -61,10 +61,10 @@ def test_help_covers_every_command_and_imports_no_sqlalchemy():
     commands = [
         [],
         ["migrate"],
-        *([group] for group in ("queue", "cache", "channel")),
+        *([group] for group in ("queue", "cache", "channel", "audit")),
         *(
             [group, c]
-            for group in ("queue", "cache", "channel")
+            for group in ("queue", "cache", "channel", "audit")
             for c in main.commands[group].commands
         ),
     ]
