@@ -3,12 +3,13 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 from firm_audit.model.event import Row
 from firm_audit.model.query import Place, Query
 from firm_audit.store import read
+from firm_core.ahead import ahead
 from firm_core.batches import batches
 from firm_core.transactions import Transaction
 
@@ -38,7 +39,8 @@ class Reader:
         return self.in_full(islice(self._by_time(query, past, limit, newest_first=True), limit))
 
     def oldest_first(self, query: Query) -> Iterator[Row]:
-        return self.in_full(self._by_time(query, None, PAGE, newest_first=False))
+        rows = self._by_time(query, None, PAGE, newest_first=False)
+        return self.in_full(chain.from_iterable(ahead(batches(rows, most=PAGE))))
 
     def by_position(self, after: int, through: int, query: Query | None = None) -> Iterator[Row]:
         """Without their large data."""

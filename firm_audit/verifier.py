@@ -61,7 +61,7 @@ class Verifier:
             self._erased = walk.erased
             if self._verified % PAGE == 0:
                 progress(walk.position - start, sealed - start)
-        if walk.ahead and (last := walk.ahead[-1].position) > sealed:
+        if walk.to_come and (last := walk.to_come[-1].position) > sealed:
             raise Tampered(
                 f"The chain ends at position {sealed}, but a checkpoint has it reach {last}. "
                 "The log has been cut off or reset, or this is another log.",
@@ -89,7 +89,7 @@ class Verifier:
             yield "Without a key, whoever can write to the database could have made a new chain."
         elif (unsigned := self._keyring.signed_after) > walk.trimmed:
             yield f"Up to position {unsigned}, no signature has been checked: see signed_after."
-        passed_over = [*walk.passed_over, *(() if failed else walk.ahead)]
+        passed_over = [*walk.passed_over, *(() if failed else walk.to_come)]
         if passed_over:
             yield (
                 f"The checkpoint at position {passed_over[-1].position}, and any before it, could "

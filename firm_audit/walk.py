@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 from firm_audit.errors import Tampered
 from firm_audit.model import proof
@@ -16,6 +15,7 @@ from firm_audit.store import seal as seals
 from firm_audit.store.order import SEQUENCER
 from firm_audit.vouchers import Vouchers
 from firm_core import keys
+from firm_core.ahead import ahead
 
 #: A seal that comes this many microseconds after an event is worth a remark.
 LATE = 3600 * 10**6
@@ -34,7 +34,7 @@ class Walk:
         #: How many events were sealed late, and the position of the first.
         self.late = self.first_late = 0
         #: The checkpoints that are yet to come, and those that lie before the start.
-        self.ahead = deque(one for one in checkpoints if one.position)
+        self.to_come = deque(one for one in checkpoints if one.position)
         self.passed_over: list[Checkpoint] = []
         self._reader = reader
         self._keyring = keyring
@@ -50,7 +50,7 @@ class Walk:
 
     def sealed(self, through: int) -> Iterator[Row]:
         """The good events, up to the end of a seal."""
-        return self._until(through, self._some_sealed)
+        return self._until(through, self._sealed)
 
     def unsealed(self, through: int) -> Iterator[Row]:
         """The good events that have a position and no seal."""
@@ -68,36 +68,50 @@ class Walk:
     def _until(self, through: int, step: Callable[[int], Iterator[Row]]) -> Iterator[Row]:
         while self.position < through:
             try:
-                yield from step(min(through, self.position + _WINDOW))
+                yield from step(through)
             except Tampered:
                 if self._reader.run(SEQUENCER.trimmed) <= self.position:
                     raise
                 self.start(self.position)  # a prune has overtaken us
 
-    def _some_sealed(self, through: int) -> Iterator[Row]:
-        found = self._reader.run(
-            partial(seals.ending_between, after=self.position, through=through)
-        )
-        if not found:
+    def _sealed(self, through: int) -> Iterator[Row]:
+        for found, light in ahead(self._windows(self.position, through)):
+            rows = self._reader.in_full(light)
+            for seal in found:
+                yield from self._of_seal(seal, rows)
+            self._refuse_more(rows)
+        if self.position < through:
             raise self._no_seal()
-        rows = self._rows(found[-1].last_position)
-        for seal in found:
-            self._check_seal(seal)
-            late, first, leaves = keys.first_key_at(seal.sealed_at - LATE), seal[1], seal.leaves
-            for position in range(self.position + 1, seal.last_position + 1):
-                row = self._at(position, next(rows, None))
-                content, offset = proof.content_of(row), (position - first) * LEAF
-                if proof.leaf(row, content) != leaves[offset : offset + LEAF]:
-                    raise Tampered(f"{row.label} is not the one that was sealed there.", position)
-                self.check(row, content)
-                if row.uid < late:
-                    self.late, self.first_late = self.late + 1, self.first_late or position
-                self.position = position
-                yield row
-        self._refuse_more(rows)
+
+    def _windows(self, after: int, through: int) -> Iterator[tuple[list[Seal], list[Row]]]:
+        def seals_after(start: int) -> list[Seal]:
+            end = min(through, start + _WINDOW)
+            return self._reader.run(lambda tx: seals.ending_between(tx, start, end))
+
+        following = seals_after(after)
+        while found := following:
+            rows = self._rows(after, found[-1].last_position)  # the long read goes first
+            following = seals_after(after := found[-1].last_position)
+            yield found, rows
+
+    def _of_seal(self, seal: Seal, rows: Iterator[Row]) -> Iterator[Row]:
+        self._check_seal(seal)
+        late = keys.first_key_at(seal.sealed_at - LATE)
+        first, leaves = seal.first_position, seal.leaves
+        for position in range(self.position + 1, seal.last_position + 1):
+            row = self._at(position, next(rows, None))
+            content, offset = proof.content_of(row), (position - first) * LEAF
+            if proof.leaf(row, content) != leaves[offset : offset + LEAF]:
+                raise Tampered(f"{row.label} is not the one that was sealed there.", position)
+            self.check(row, content)
+            if row.uid < late:
+                self.late, self.first_late = self.late + 1, self.first_late or position
+            self.position = position
+            yield row
 
     def _some_unsealed(self, through: int) -> Iterator[Row]:
-        rows = self._rows(through)
+        through = min(through, self.position + _WINDOW)
+        rows = self._reader.in_full(self._rows(self.position, through))
         for position in range(self.position + 1, through + 1):
             row = self._at(position, next(rows, None))
             self.check(row, proof.content_of(row))
@@ -105,18 +119,18 @@ class Walk:
             yield row
         self._refuse_more(rows)
 
-    def _rows(self, through: int) -> Iterator[Row]:
+    def _rows(self, after: int, through: int) -> list[Row]:
         """With room for one too many."""
-        after, reader = self.position, self._reader
-        rows = reader.run(lambda tx: read.by_position(tx, after, through, through - after + 1))
-        return reader.in_full(rows)
+        return self._reader.run(
+            lambda tx: read.by_position(tx, after, through, through - after + 1)
+        )
 
     def _at(self, position: int, row: Row | None) -> Row:
+        if row is not None and row.position == position:
+            return row
         if row is None or (row.position or 0) > position:
             raise Tampered(f"The event at position {position} is missing.", position)
-        if row.position != position:
-            raise _inserted(row)
-        return row
+        raise _inserted(row)
 
     def _refuse_more(self, rows: Iterator[Row]) -> None:
         if row := next(rows, None):
@@ -134,7 +148,7 @@ class Walk:
             follows = first == doubted and seal.previous == self._previous
         if not follows:
             raise Tampered(f"{seal.label} does not follow from the one before it.", doubted)
-        while self.ahead and (checkpoint := self.ahead[0]).position <= seal.last_position:
+        while self.to_come and (checkpoint := self.to_come[0]).position <= seal.last_position:
             if checkpoint.position < first - 1:
                 self.passed_over.append(checkpoint)
             elif checkpoint not in ((seal.last_position, seal.hash), (first - 1, seal.previous)):
@@ -143,7 +157,7 @@ class Walk:
                     "checkpoint. It has been rewritten or reset, or this is another log.",
                     checkpoint.position,
                 )
-            self.ahead.popleft()
+            self.to_come.popleft()
         self._previous = seal.hash
 
     def _no_seal(self) -> Tampered:

@@ -26,6 +26,7 @@ _TAG_BYTES = _TAG.encode()
 _LARGEST_INT = 10**4000  # Python refuses to read an integer of over 4,300 digits
 _SIMPLE = frozenset([int, str, bool, type(None)])
 _SHORT = 4000  # too short to hold an integer that is too large
+_FEW = 30
 _to_json = msgspec.json.Encoder().encode
 _from_json = msgspec.json.Decoder().decode
 
@@ -160,6 +161,10 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
     """
     if type(value) is str and len(value) < limit // 8 and value.isascii():
         return _to_json(value).decode()  # even if each character were escaped, it would fit
+    if type(value) is dict and len(value) < _FEW and set(map(type, value)) <= {str}:
+        flat = _TAG not in value and _without_a_walk(value, [*value, *value.values()], limit)
+        if flat:
+            return flat
     lowered = _Lowering(limit).lower(value, -wrapping)
     text = _to_json(lowered).decode()
     if not text.isascii():
@@ -171,19 +176,22 @@ def encode(value: object, *, limit: int, wrapping: int = 0) -> str:
 
 def encode_call(args: Sequence[object], kwargs: dict[str, object], *, limit: int) -> str:
     """`encode` for `[args, kwargs]`. Most calls hold only ids and names, and need no walk."""
+    parts = [*args, *kwargs.values()] if kwargs else args
+    flat = _TAG not in kwargs and _without_a_walk((args, kwargs), parts, limit)
+    return flat or encode([list(args), kwargs], limit=limit, wrapping=2)
+
+
+def _without_a_walk(whole: object, parts: Sequence[object], limit: int) -> str | None:
+    """The text for `whole`, if all of its `parts` are simple and short."""
     room = _SHORT
-    for value in [*args, *kwargs.values()] if kwargs else args:
-        if type(value) not in _SIMPLE or (room := room - value.__sizeof__()) < 0:
-            break
-    else:
-        try:
-            text = _to_json((args, kwargs)).decode()
-        except ValueError:
-            pass  # the walk finds the place, and says why
-        else:
-            if len(text) < min(_SHORT, limit) and text.isascii() and _TAG not in kwargs:
-                return text
-    return encode([list(args), kwargs], limit=limit, wrapping=2)
+    for part in parts:
+        if type(part) not in _SIMPLE or (room := room - part.__sizeof__()) < 0:
+            return None
+    try:
+        text = _to_json(whole).decode()
+    except ValueError:
+        return None  # the walk finds the place, and says why
+    return text if len(text) < min(_SHORT, limit) and text.isascii() else None
 
 
 def decode(text: str) -> Any:

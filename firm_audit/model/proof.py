@@ -23,6 +23,7 @@ LEAF = sha256().digest_size
 
 _SALT = 16
 _HASH = 2 * LEAF
+_UNERASED = len(PARTS) * (2 * _SALT + 1) - 1
 _FROM, _TO = Row._fields.index("uid"), Row._fields.index("signature")
 
 as_bytes = msgspec.json.Encoder().encode
@@ -56,7 +57,7 @@ def leaf(row: Row, its_content: bytes) -> bytes:
 
 
 def erased_parts(row: Row) -> set[str]:
-    if len(row.salts) < len(PARTS) * 2 * _SALT + _HASH // 2:
+    if len(row.salts) == _UNERASED:
         return set()
     slots = zip(PARTS, row.salts.split("."), strict=False)
     return {name for name, slot in slots if len(slot) == _HASH}

@@ -69,6 +69,8 @@ class Ref:
 
 
 def columns_of(party: Party, role: str) -> Columns:
+    if type(party) is tuple and len(party) == 2 and type(party[0]) is str:  # the usual form
+        return word("type", party[0]), text("id", id_as_text(*party)), None
     kind, key, name = _parts(party, role)
     return word("type", kind), text("id", key), name and text("name", name)
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -31,6 +32,7 @@ _small = sa.case((_size <= constant(SMALL), _row.data))
 _LIGHT = [*(_small if column is _row.data else column for column in _row), _size]
 _IN_FULL = Fetch(events, [*list(_row)[1:], _size])
 _to_row: Any = functools.partial(tuple.__new__, Row)
+place = attrgetter(*Place._fields)
 
 
 def _scan(index: str, conditions: Sequence[Expression], *order: Expression) -> Scan:
@@ -83,10 +85,6 @@ def by_time(
     return sorted(rows, key=place, reverse=newest_first)
 
 
-def place(row: Row) -> tuple[int, int]:
-    return row.created_at, row.id
-
-
 @functools.cache
 def _by_position(shape: tuple[frozenset[str], bool] | None) -> Scan:
     within = [_row.position > param("after"), _row.position <= param("through")]
@@ -99,7 +97,7 @@ def by_position(
 ) -> list[Row]:
     params = {**(_params(query) if query else {}), "after": after, "through": through}
     rows = tx.scan(_by_position(query and _shape(query)), {**params, "limit": limit})
-    return sorted(map(_to_row, rows), key=lambda row: (row[1], row[0]))
+    return sorted(map(_to_row, rows), key=attrgetter("position", "id"))
 
 
 _WAITING = _scan(
@@ -113,7 +111,7 @@ _WAITING = _scan(
 def waiting(tx: Transaction, after: int, through: int, limit: int) -> list[Row]:
     """Events that have no position yet, by their ids."""
     rows = tx.scan(_WAITING, {"after": after, "through": through, "limit": limit})
-    return sorted(map(_to_row, rows), key=lambda row: row[0])
+    return sorted(map(_to_row, rows), key=attrgetter("id"))
 
 
 def in_full(tx: Transaction, ids: Sequence[int]) -> dict[int, Row]:
