@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from benchmarks import report, rounds
 from benchmarks.databases import DATABASES, POSTGRESQL, Database, Server
-from benchmarks.tables import QUICK, Sizes, cache, channel, growth, shapes, speed
+from benchmarks.tables import QUICK, Sizes, audit, cache, channel, growth, shapes, speed
 
 #: Each table's module, the heading of its other column, and its usual databases.
 TABLES = {
@@ -18,6 +18,7 @@ TABLES = {
     "Queue: other inputs": (shapes, "Against", [POSTGRESQL]),
     "Cache": (cache, "Against", DATABASES.values()),
     "Channel": (channel, "Against", DATABASES.values()),
+    "Audit": (audit, "Against", DATABASES.values()),
 }
 ROW_NAMES = list(
     dict.fromkeys(

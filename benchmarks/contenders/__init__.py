@@ -75,3 +75,11 @@ FIRM_1_CHANNEL = Contender(
     module="channels.firm_1",
     setting="its channel is set up as its cache is, and polls at its default of 0.1 s",
 )
+
+OUR_AUDIT = Contender("firm", "audits.ours", OURS.setting, is_peer=False)
+FIRM_1_AUDIT = Contender(
+    title="firm 1.0",
+    module="audits.firm_1",
+    setting="its audit log is set up as its cache is, with no key and no sealing, while ours signs "
+    "each event and seals in the background",
+)
