@@ -22,7 +22,7 @@ from firm_audit.recorder import Recorder
 from firm_audit.roles.pruner import Pruner
 from firm_audit.roles.sealer import Sealer
 from firm_audit.scopes import Block
-from firm_audit.settings import Settings, parse_keys
+from firm_audit.settings import Settings, age, parse_keys
 from firm_audit.verifier import Verifier
 from firm_core import settings as settings_reader
 from firm_core.borrowed import Conn
@@ -31,7 +31,7 @@ from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events
 from firm_core.offloading import Offloader, twin
-from firm_core.quantities import Duration, count, seconds
+from firm_core.quantities import Duration, count
 from firm_core.upkeep import Upkeep
 
 Model = TypeVar("Model", bound=type)
@@ -144,9 +144,9 @@ class AuditLog:
         Fields whose names say that they hold a secret are redacted, unless they are in `reveal`.
         A class has one log and one set of rules, so a later call takes the place of this one.
         """
-        from firm_audit.orm import tracking
+        from firm_audit.orm import listeners
 
-        tracking.track(model, self._recorder, exclude=exclude, redact=redact, reveal=reveal)
+        listeners.track(model, self._recorder, exclude=exclude, redact=redact, reveal=reveal)
         return model
 
     def untrack(self, model: type) -> None:
@@ -219,10 +219,10 @@ class AuditLog:
 
         It stops at an event that fails verification and raises `Tampered`, unless `force`.
         """
-        age = self.settings.retention if older_than is None else seconds("older_than", older_than)
-        if age is None:
+        kept = self.settings.retention if older_than is None else age("older_than", older_than)
+        if kept is None:
             return 0
-        return self._pruner.prune(age, lambda: True, progress or _unheard, force=force)
+        return self._pruner.prune(kept, lambda: True, progress or _unheard, force=force)
 
     def erase(
         self,

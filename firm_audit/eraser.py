@@ -51,14 +51,17 @@ class Eraser:
         SEQUENCER.lock(tx)  # against a prune, and another erasure of the same events
         reader = Reader.within(tx)
         found = read.by_time(tx, query, None, _BATCH, newest_first=False)
-        rows = list(reader.in_full(next(batches(found, lambda row: row.size or 0), [])))
+        rows = list(reader.in_full(next(batches(found, lambda row: row.size), [])))
         if not rows:
             return 0
-        vouchers = Vouchers(reader, self._recorder.keyring)
+        keyring = self._recorder.keyring
+        vouchers = Vouchers(reader, keyring)
         going = [(row, self._parts_of(row)) for row in rows]
         listed: dict[str, list[str]] = {part: [] for part in proof.PARTS}
         for row, parts in going:
-            # What was erased before counts only if that was recorded.
+            # The record vouches for no changed event, and no earlier erasure that had none.
+            if keyring.flaw(proof.content_of(row), row.signature, row.position):
+                continue
             for part in set(chain(parts, vouchers.erased_parts(row))):
                 listed[part].append(row.uid)
         data = {**listed, "reason": self._reason}

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO, cast
 
 from firm_audit.model.event import Row
 from firm_audit.model.formats import WRITERS, Format
@@ -16,6 +16,9 @@ from firm_audit.reader import PAGE, Progress, Reader
 from firm_audit.store import read
 from firm_core import keys
 from firm_core.text import refuse_unknown
+
+#: /dev/stdout may lead to a file that the shell has opened to add to.
+_STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 def export(
@@ -50,18 +53,18 @@ def export(
 @contextmanager
 def _replacing(path: Path) -> Iterator[TextIO]:
     """An export that fails leaves the file as it was, and never one that only looks whole."""
-    if path.exists() and not path.is_file():  # a pipe or a device
-        target = draft = path
-    else:
-        target = path.resolve()
-        draft = target.with_name(f".{target.name}.{keys.new_key()}")
+    options: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+    if str(path.parent) in _STREAMS or (path.exists() and not path.is_file()):
+        with open(path, "a", **options) as file:
+            yield cast("TextIO", file)
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{keys.new_key()}")
     try:
-        with open(draft, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            if draft != target and target.exists():
+        with open(draft, "w", **options) as file:
+            if target.exists():
                 shutil.copymode(target, draft)
-            yield file
-        if draft != target:
-            draft.replace(target)
+            yield cast("TextIO", file)
+        draft.replace(target)
     finally:
-        if draft != target:
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from firm_audit.model.event import Row
@@ -58,8 +59,9 @@ class Reader:
 
     def in_full(self, rows: Iterable[Row]) -> Iterator[Row]:
         """`rows` with their large data, but for those that have been pruned meanwhile."""
-        for batch in batches(rows, _size, PAGE):
-            if not (large := [row.id for row in batch if row.size and row.data is None]):
+        for batch in batches(rows, attrgetter("size"), PAGE):
+            large = [r.id for r in batch if r.size > len(r.data or "") + len(r.context or "")]
+            if not large:
                 yield from batch
                 continue
             found: dict[int, Any] = dict.fromkeys(large) | self.run(
@@ -95,7 +97,3 @@ class Reader:
             if len(rows) < size:
                 return
             past, size = Place(*read.place(rows[-1])), max(size, min(2 * size, PAGE // 10))
-
-
-def _size(row: Row) -> int:
-    return row.size or 0

@@ -16,7 +16,7 @@ class Scopes:
     def switch_to(self, scope: Scope) -> Scope:
         """Returns the one before. There is no token, as a framework may exit in another context."""
         leaving = self.current()
-        if self.on_leaving and leaving is not NO_SCOPE:
+        if self.on_leaving:
             self.on_leaving(self, leaving)
         self._current.set(scope)
         return leaving

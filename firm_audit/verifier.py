@@ -53,9 +53,6 @@ class Verifier:
     def _check_sealed(self, sealed: int, progress: Progress) -> None:
         walk = self._walk
         walk.start(self._after)
-        behind = self._reader.run(survey.behind_the_mark)
-        if behind is not None and not 0 < behind <= self._after:
-            raise Tampered(f"An event or a seal has been inserted at position {behind}.", behind)
         start = walk.position
         for self._verified, _ in enumerate(walk.sealed(sealed), start=1):
             self._erased = walk.erased

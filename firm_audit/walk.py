@@ -10,7 +10,7 @@ from firm_audit.model.keyring import Keyring
 from firm_audit.model.proof import LEAF
 from firm_audit.model.seal import GENESIS, SEAL_SIZE, Checkpoint, Seal
 from firm_audit.reader import Reader
-from firm_audit.store import read
+from firm_audit.store import read, survey
 from firm_audit.store import seal as seals
 from firm_audit.store.order import SEQUENCER
 from firm_audit.vouchers import Vouchers
@@ -20,7 +20,7 @@ from firm_core.ahead import ahead
 #: A seal that comes this many microseconds after an event is worth a remark.
 LATE = 3600 * 10**6
 
-_WINDOW = 2 * SEAL_SIZE
+_WINDOW = SEAL_SIZE
 
 
 class Walk:
@@ -43,7 +43,12 @@ class Walk:
 
     def start(self, after: int = 0) -> None:
         """Begin past the pruned events, or later."""
-        self.trimmed = self._reader.run(SEQUENCER.trimmed)
+        trimmed, behind = self._reader.run(survey.mark)
+        if trimmed is None:
+            raise Tampered("The mark of how far the log is pruned is missing or broken.")
+        if behind is not None and not 0 < behind <= after:
+            raise Tampered(f"An event or a seal has been inserted at position {behind}.", behind)
+        self.trimmed = trimmed
         if not 0 <= self.trimmed <= after:
             self._vouchers.check_mark(self.trimmed)
         self.position, self._previous = max(after, self.trimmed), None
@@ -58,6 +63,8 @@ class Walk:
 
     def check(self, row: Row, content: bytes) -> None:
         """All that can be told of an event without its seal."""
+        if not content:
+            raise Tampered(f"{row.label} has broken salts.", row.position)
         if flaw := self._keyring.flaw(content, row.signature, row.position):
             raise Tampered(f"{row.label} {flaw}.", row.position)
         if (parts := proof.erased_parts(row)) or row.erased_by is not None:
@@ -96,7 +103,7 @@ class Walk:
 
     def _of_seal(self, seal: Seal, rows: Iterator[Row]) -> Iterator[Row]:
         self._check_seal(seal)
-        late = keys.first_key_at(seal.sealed_at - LATE)
+        late, latest = keys.first_key_at(seal.sealed_at - LATE), seal.sealed_at + 24 * LATE
         first, leaves = seal.first_position, seal.leaves
         for position in range(self.position + 1, seal.last_position + 1):
             row = self._at(position, next(rows, None))
@@ -104,6 +111,8 @@ class Walk:
             if proof.leaf(row, content) != leaves[offset : offset + LEAF]:
                 raise Tampered(f"{row.label} is not the one that was sealed there.", position)
             self.check(row, content)
+            if type(row.created_at) is not int or not 0 < row.created_at < latest:
+                raise Tampered(f"{row.label} has an impossible time.", position)
             if row.uid < late:
                 self.late, self.first_late = self.late + 1, self.first_late or position
             self.position = position

@@ -6,7 +6,7 @@ gaps. Writers take no part in it, and wait for nobody. SQLite has one writer at 
 row's position is simply its id.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -69,12 +69,18 @@ class Sequencer:
 
     def advance(self, database: Database, within: float, goes_on: Callable[[], bool]) -> Horizon:
         """Give positions to the rows that committed before this call, a batch at a time."""
-        horizon = database.read(self.horizon, within=within)
-        while (last := horizon.waiting) is not None:
-            horizon = database.write(partial(self._number_some, last=last), within=within)
-            if not goes_on():
+        for horizon in self.steps(database, within):
+            if horizon.waiting is None or not goes_on():
                 break
         return horizon
+
+    def steps(self, database: Database, within: float) -> Iterator[Horizon]:
+        """`advance`, giving the horizon after each batch, and at least once."""
+        horizon = database.read(self.horizon, within=within)
+        if horizon.waiting is None:
+            yield horizon
+        while (last := horizon.waiting) is not None:
+            yield (horizon := database.write(partial(self._number_some, last=last), within=within))
 
     def mark_trimmed(self, tx: Transaction, through: int) -> None:
         """Call it in the transaction that deletes those rows. It takes the lock."""

@@ -70,6 +70,11 @@ def least(*values: Expression) -> Expression:
     return _Portable("least", MOMENT, values=values)
 
 
+def unless_binary(column: Expression) -> Expression:
+    """The column, but not bytes that SQLite has let into it, which its JSON would take for text."""
+    return _Portable("unless_binary", column.type, column=column)
+
+
 def one_of(column: Expression, parameter: str) -> Expression:
     """`column IN :parameter`, for a set of any size, in a statement compiled once."""
     members = sa.bindparam(parameter, type_=Members())

@@ -109,17 +109,18 @@ def export(source: AuditLog, path: str, format: Any, **wanted: Any) -> None:
     """Write events as JSON Lines or CSV, oldest first."""
     if path == "-" and sys.stdout.isatty():
         source.export(cast("TextIO", _Terminal()), format=format, **wanted)
-    elif path == "-":
-        stdout = click.open_file("-", "w", encoding="utf-8", errors="backslashreplace")
+        return
+    stdout: Any = click.open_file("-", "w", encoding="utf-8", errors="backslashreplace")
+    try:
         with progress_bar("Exporting") as progress:
-            source.export(cast("TextIO", stdout), format=format, progress=progress, **wanted)
+            file = stdout if path == "-" else path
+            count = source.export(file, format=format, progress=progress, **wanted)
         stdout.flush()
-    else:
-        try:
-            with progress_bar("Exporting") as progress:
-                count = source.export(path, format=format, progress=progress, **wanted)
-        except OSError as error:
-            raise click.ClickException(f"Cannot write {path}: {error.strerror}.") from None
+    except BrokenPipeError:
+        raise  # which click takes for the reader's wish
+    except OSError as error:
+        raise click.ClickException(f"Cannot write to {path}: {error.strerror}.") from None
+    if path != "-":
         click.echo(f"Exported {counted(count, 'event')}.", err=True)
 
 

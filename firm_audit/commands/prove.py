@@ -52,6 +52,9 @@ def checkpoint(source: AuditLog) -> None:
 @with_log
 def verify(source: AuditLog, given: tuple[str, ...], after: int, as_json: bool) -> None:
     """Check that the log is as it was written. Exits with 1 if it is not."""
+    if source._database.pending_migrations():  # or a mistyped SQLite path would pass, empty
+        shown = source._database.connector.shown
+        raise click.ClickException(f"{shown} has no audit log, or needs `firm migrate`.")
     with progress_bar("Verifying") as progress:
         result = source.verify(
             list(map(_checkpoints, given)) or None, after=after, progress=progress

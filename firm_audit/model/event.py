@@ -36,7 +36,7 @@ class Event:
 
 
 class Row(NamedTuple):
-    """The table's columns, then the length of `data`, which a read leaves out while it is large."""
+    """The table's columns, then the size of `data` and `context`, which a read may leave out."""
 
     id: int
     position: int | None
@@ -55,7 +55,7 @@ class Row(NamedTuple):
     salts: str
     signature: str | None
     erased_by: str | None
-    size: int | None
+    size: int
 
     @property
     def cursor(self) -> str:

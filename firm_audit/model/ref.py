@@ -1,6 +1,7 @@
 """Who did something, and what they did it to."""
 
 import enum
+import functools
 import hashlib
 import json
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from firm_audit.errors import BadReference
-from firm_audit.model.redaction import is_secret
+from firm_audit.model.redaction import holds_secret
 from firm_audit.model.text import text, word
 from firm_core.errors import FirmError
 from firm_core.text import unescaped
@@ -90,9 +91,9 @@ def _parts(party: Any, role: str) -> tuple[str, str, str | None]:
         if len(party) != 2:
             raise BadReference(f"The {role} must be {_FORMS}, not {len(party)} values.")
         kind, key = party
-        kind = kind.__name__ if isinstance(kind, type) else kind
+        kind = type_of(kind) if isinstance(kind, type) else kind
         return kind, id_as_text(kind, key), None
-    kind = party.__class__.__name__  # which, unlike type(), sees through a framework's proxy
+    kind = type_of(party.__class__)  # which, unlike type(), sees through a framework's proxy
     if (state := getattr(party, "_sa_instance_state", None)) is not None:
         return kind, id_of_row(state.mapper, _key_of(state)), None
     if not isinstance(party, type):
@@ -107,11 +108,29 @@ def _key_of(state: Any) -> tuple[object, ...]:
     return tuple(state.identity or state.mapper.primary_key_from_instance(state.obj()))
 
 
+def type_of(kind: type) -> str:
+    """A row keeps its key, and so its history, whichever subclass it is or becomes."""
+    mapper: Any = getattr(kind, "__mapper__", None)
+    while mapper and mapper.inherits and not mapper.concrete:
+        mapper = mapper.inherits
+    return str((mapper.class_ if mapper else kind).__name__)
+
+
 def id_of_row(mapper: Any, key: tuple[object, ...]) -> str:
-    found = id_as_text(mapper.class_.__name__, key)
-    if any(is_secret(column.name) for column in mapper.primary_key):
+    columns = mapper.primary_key
+    parts = tuple(  # a UUID that is handled as text comes back with dashes
+        UUID(part) if isinstance(part, str) and hasattr(column.type, "as_uuid") else part
+        for column, part in zip(columns, key, strict=True)
+    )
+    found = id_as_text(mapper.class_.__name__, parts)
+    if _is_secret_key(mapper):
         return hashlib.sha256(found.encode(errors="surrogatepass")).hexdigest()
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_secret_key(mapper: Any) -> bool:
+    return any(map(holds_secret, mapper.primary_key))
 
 
 def id_as_text(kind: object, key: object) -> str:

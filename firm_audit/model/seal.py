@@ -53,6 +53,8 @@ class Seal(NamedTuple):
         return as_bytes(("firm_audit seal", self.previous, *span, sha256(self.leaves).hexdigest()))
 
     def flaw(self, keyring: Keyring) -> str | None:
+        if tuple(map(type, self[:5])) != (int, int, int, str, bytes):  # SQLite takes any
+            return "has been changed"
         content, count = self.content(), self.last_position - self.first_position + 1
         if self.hash != _hash(content, self.signature) or len(self.leaves) != count * LEAF:
             return "has been changed"

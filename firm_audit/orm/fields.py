@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper
 
-from firm_audit.model.redaction import REDACTED, is_secret
+from firm_audit.model.redaction import REDACTED, holds_secret, is_secret
 from firm_audit.orm import values
 from firm_core.batches import batches
 
@@ -86,6 +86,10 @@ class Fields:
                 found[tuple(row[: len(self._key)])] = self._values(row, connection.dialect)
         return found
 
+    def held_by(self, state: Any, dialect: sa.Dialect) -> Values:
+        """For a row that cannot be found, because the database has rounded its key."""
+        return self._values([*self.key_of(state), *map(state.dict.get, self._columns)], dialect)
+
     def shown(self, row: Values | None, names: Iterable[str]) -> Values | None:
         return None if row is None else {name: self._shown(name, row[name]) for name in names}
 
@@ -102,6 +106,11 @@ class Fields:
 
     def _hides(self, name: str) -> bool:
         column = self._columns[name]
-        is_guarded = _GUARDED_TYPE.search(type(column.type).__name__) is not None
-        by_default = is_guarded or is_secret(name) or is_secret(column.name)
+        by_default = holds_secret(column, name) or _is_guarded(column.type)
         return self._rules.hides(name, by_default=by_default)
+
+
+def _is_guarded(kind: Any) -> bool:
+    if any(_GUARDED_TYPE.search(base.__name__) for base in type(kind).__mro__):
+        return True
+    return isinstance(kind, sa.TypeDecorator) and _is_guarded(kind.impl_instance)

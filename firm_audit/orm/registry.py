@@ -19,11 +19,12 @@ class Tracked(NamedTuple):
 
 
 _declared: weakref.WeakKeyDictionary[type, tuple[Recorder, Rules]] = weakref.WeakKeyDictionary()
-#: Worked out at the first flush, when the mappers are configured.
+#: Worked out at the first change, when the mappers are configured.
 _resolved: dict[Mapper[Any], Tracked | None] = {}
 
 
-def add(model: type, recorder: Recorder, lists: Mapping[str, Iterable[str]]) -> None:
+def add(model: type, recorder: Recorder, lists: Mapping[str, Iterable[str]]) -> list[Mapper[Any]]:
+    """Returns the mappers of the class and its subclasses."""
     mapper: Any = sa.inspect(model, raiseerr=False) if isinstance(model, type) else None
     if not isinstance(mapper, Mapper):
         raise ConfigurationError(f"track takes a class that SQLAlchemy maps, not {model!r:.80}.")
@@ -40,11 +41,16 @@ def add(model: type, recorder: Recorder, lists: Mapping[str, Iterable[str]]) -> 
             raise ConfigurationError(f"{name} is the subject's id, so it cannot be redacted.")
     _declared[model] = (recorder, rules)
     _resolved.clear()
+    return family
 
 
 def remove(model: type) -> None:
     _declared.pop(model, None)
     _resolved.clear()
+
+
+def declared_for(model: type) -> list[tuple[Recorder, Rules]]:
+    return [_declared[kind] for kind in model.__mro__ if kind in _declared]
 
 
 def find(mapper: Mapper[Any]) -> Tracked | None:
@@ -56,8 +62,7 @@ def find(mapper: Mapper[Any]) -> Tracked | None:
 
 def _resolve(mapper: Mapper[Any]) -> Tracked | None:
     """A subclass has the rules of its bases as well as its own."""
-    found = [_declared[kind] for kind in mapper.class_.__mro__ if kind in _declared]
-    if not found:
+    if not (found := declared_for(mapper.class_)):
         return None
     rules = Rules()
     for _, more in found:

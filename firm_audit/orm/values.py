@@ -44,6 +44,8 @@ def _plain(value: Any, depth: int) -> Any:
         return value
     if isinstance(value, enum.Enum):
         return _plain(value.value, depth + 1)
+    if isinstance(value, str):
+        return str.__str__(value)
     if isinstance(value, _ADDRESSES):
         return str(value)
     if isinstance(value, memoryview | bytearray):

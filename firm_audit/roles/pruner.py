@@ -11,7 +11,8 @@ from firm_audit.roles.sealer import Sealer
 from firm_audit.settings import Settings
 from firm_audit.store import prune, record
 from firm_audit.store.order import SEQUENCER
-from firm_audit.walk import Walk
+from firm_audit.walk import LATE, Walk
+from firm_core import keys
 from firm_core.database import Database
 from firm_core.quantities import from_moment, microseconds
 
@@ -40,6 +41,7 @@ class Pruner:
     ) -> int:
         """Returns how many events it deleted. It can be stopped at any point."""
         until = self._ago(age)
+        young = keys.first_key_at(until + LATE)
         self._sealer.seal(goes_on)
         sealed = self._sealer.head().position
         start = through = self._reader.run(SEQUENCER.trimmed)
@@ -48,6 +50,9 @@ class Pruner:
             for row in self._candidates(start, sealed, force):
                 if row.created_at > until:
                     break
+                if row.uid >= young and not force:
+                    problem = f"{row.label} is dated long before its writer's signed clock."
+                    raise Tampered(problem, row.position)
                 through = row.position or through
                 if through % PAGE == 0:
                     progress(through - start, 2 * (sealed - start))

@@ -31,8 +31,7 @@ class Sealer:
         """One whole round. Returns how many events it sealed."""
         sealed, head = 0, self.head()
         total = self._reader.run(partial(survey.unsealed, sealed=head.position)) if progress else 0
-        while True:
-            horizon = SEQUENCER.advance(self._database, self._within, lambda: False)  # one batch
+        for horizon in SEQUENCER.steps(self._database, self._within):
             while head.position < horizon.head and (link := self._next(head, horizon)):
                 if self._database.write(partial(seal.add, seal=link), within=self._within):
                     sealed += link.last_position - link.first_position + 1
@@ -41,8 +40,9 @@ class Sealer:
                     progress(sealed, max(sealed, total))
                 if not goes_on():
                     return sealed
-            if horizon.waiting is None or not goes_on():
-                return sealed
+            if not goes_on():
+                break
+        return sealed
 
     def head(self) -> Head:
         seen = self._seen

@@ -11,11 +11,12 @@ from firm_audit.model.event import Row
 from firm_audit.model.query import FAR, Place, Query
 from firm_audit.schema import events
 from firm_core.primitives import Expression, Fetch, Scan
-from firm_core.sql import constant, param
+from firm_core.sql import constant, param, unless_binary
 from firm_core.statements import Params, Statement
 from firm_core.transactions import Transaction
 
-SMALL = 2048
+_SMALL = 2048
+_LARGE = ("data", "context")
 
 #: The index for a column that is filtered on. The first leads to the fewest events.
 _INDEXES = {
@@ -27,10 +28,16 @@ _INDEXES = {
 }
 
 _row = events.c
-_size = sa.func.length(_row.data)
-_small = sa.case((_size <= constant(SMALL), _row.data))
-_LIGHT = [*(_small if column is _row.data else column for column in _row), _size]
-_IN_FULL = Fetch(events, [*list(_row)[1:], _size])
+_length = sa.func.length
+_size = sa.func.coalesce(_length(_row.data), constant(0)) + sa.func.coalesce(
+    _length(_row.context), constant(0)
+)
+_WHOLE = [one if one.name in ("id", "position") else unless_binary(one) for one in _row]
+_LIGHT = [
+    sa.case((_length(column) <= constant(_SMALL), whole)) if column.name in _LARGE else whole
+    for column, whole in zip(_row, _WHOLE, strict=True)
+] + [_size]
+_IN_FULL = Fetch(events, [*_WHOLE[1:], _size])
 _to_row: Any = functools.partial(tuple.__new__, Row)
 place = attrgetter(*Place._fields)
 

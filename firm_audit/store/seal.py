@@ -34,7 +34,9 @@ def head(tx: Transaction) -> Head:
 
 
 def ending_between(tx: Transaction, after: int, through: int) -> list[Seal]:
-    return [Seal(*row) for row in tx.rows(_BETWEEN, {"after": after, "through": through})]
+    rows = tx.rows(_BETWEEN, {"after": after, "through": through})
+    # psycopg2 gives bytes as a view.
+    return [Seal._make(bytes(x) if type(x) is memoryview else x for x in row) for row in rows]
 
 
 def add(tx: Transaction, seal: Seal) -> bool:

@@ -33,10 +33,12 @@ def unsealed(tx: Transaction, sealed: int) -> int:
     return int(tx.value(_UNSEALED, {"sealed": sealed}))
 
 
-def behind_the_mark(tx: Transaction) -> int | None:
-    """The position of an event or a seal that lies where all have been pruned."""
-    ((trimmed, *lowest),) = tx.rows(_BEHIND)
-    return next((one for one in lowest if one is not None and one <= trimmed), None)
+def mark(tx: Transaction) -> tuple[int | None, int | None]:
+    """The last position that is pruned, and that of any event or seal which lies behind it."""
+    trimmed, *lowest = next(iter(tx.rows(_BEHIND)), (None,))
+    if type(trimmed) is not int:
+        return None, None
+    return trimmed, next((one for one in lowest if one is not None and one <= trimmed), None)
 
 
 def a_copy(tx: Transaction) -> tuple[int, int | None] | None:

@@ -70,6 +70,7 @@ class Dialect(ABC):
     now: ClassVar[str]
     one_of: ClassVar[str]
     least: ClassVar[str] = "LEAST({values})"
+    unless_binary: ClassVar[str] = "{column}"
     select_first: ClassVar[str]
     skip_locked: ClassVar[str] = " FOR UPDATE SKIP LOCKED"
     for_update: ClassVar[str] = " FOR UPDATE"

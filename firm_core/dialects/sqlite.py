@@ -25,6 +25,7 @@ class SQLite(Dialect):
     now = "(CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER) * 1000)"
     one_of = "{column} IN (SELECT value FROM json_each({members}))"
     least = "min({values})"
+    unless_binary = "CASE WHEN {column} >= x'' THEN '(binary)' ELSE {column} END"
     embedded = True
     listens = True
     trigger_names = "SELECT name FROM sqlite_master WHERE type = 'trigger'"

@@ -35,6 +35,11 @@ class EncryptedText(sa.TypeDecorator):
     cache_ok = True
 
 
+class Diary(sa.TypeDecorator):
+    impl = EncryptedText
+    cache_ok = True
+
+
 def create(engine):
     class Base(DeclarativeBase):
         type_annotation_map = {str: sa.String(50)}  # noqa: RUF012
@@ -47,7 +52,7 @@ def create(engine):
         password_hash: Mapped[str | None]
         handle: Mapped[str | None] = mapped_column("apiKey")
         tokens_used: Mapped[int | None]
-        diary: Mapped[str | None] = mapped_column(EncryptedText)
+        diary: Mapped[str | None] = mapped_column(Diary)
         settings: Mapped[dict | None] = mapped_column(MutableDict.as_mutable(sa.JSON))
         orders: Mapped[list["ShopOrder"]] = relationship()
         __mapper_args__ = {"polymorphic_on": "kind", "polymorphic_identity": "user"}  # noqa: RUF012

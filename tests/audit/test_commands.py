@@ -73,6 +73,9 @@ def test_the_commands_seal_verify_erase_and_prune(audit, tamper, tmp_path):
     assert firm_json("audit", "erase", "User:1", "User:2", "--by", "User:9") == {"erased": 2}
     assert audit.history()[0].actor == ("User", 9)
     assert "kept for ever" in firm("audit", "prune", status=2).stderr
+    assert "400d" in firm("audit", "prune", "--older-than", "400", status=1).stderr
+    typo = ("--database-url", f"sqlite:///{tmp_path}/typo.db")
+    assert "has no audit log" in firm("audit", "verify", *typo, status=1).stderr
     assert firm("audit", "prune", "--older-than", "0").stdout == "Deleted 6 events.\n"
     assert audit.history()[0].actor.type == "account"
     assert firm("audit", "verify").stdout.startswith("OK\n")

@@ -118,7 +118,7 @@ def test_no_search_reads_more_in_a_large_log(kind, audit, sql):
         partial(read.by_position, after=6000, through=10**6, limit=5),
         partial(read.waiting, after=0, through=10**6, limit=5),
         partial(survey.unsealed, sealed=12_003),
-        survey.behind_the_mark,
+        survey.mark,
         seal.head,
         prune.oldest,
     ]

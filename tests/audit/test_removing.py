@@ -80,6 +80,15 @@ def test_a3_a_prune_stops_at_tampering_unless_it_is_forced(audit, tamper):
     assert [event.data["forced"] for event in audit.history()] == [True]
 
 
+@pytest.mark.only("sqlite")
+def test_events_that_were_backdated_before_their_seal_are_not_pruned(audit, tamper):
+    audit.record("a")
+    tamper(change(1, created_at=1000))
+    with pytest.raises(Tampered, match="signed clock"):
+        audit.prune("400d")
+    assert actions(audit) == ["a"]
+
+
 @pytest.mark.only("sqlite", "postgresql")
 @pytest.mark.parametrize("after_reads", range(2, 16))
 def test_a_prune_or_erasure_at_any_point_of_a_verify_raises_no_alarm(

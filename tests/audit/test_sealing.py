@@ -59,6 +59,13 @@ def test_an_open_transaction_holds_up_nothing_and_is_chained_when_it_commits(
     assert (audit.seal(), audit.verify().verified) == (6, 7)
 
 
+@pytest.mark.only("postgresql")
+def test_a_round_ends_though_writers_outpace_it(audit):
+    audit.record_many([{"action": "a"}] * 2001)
+    more = [{"action": "a"}] * 2000
+    assert audit.seal(progress=lambda done, total: audit.record_many(more)) == 4000
+
+
 def test_a_commit_long_after_its_write_is_sealed_without_another_write(make_audit, engine):
     audit = make_audit(seal=True, seal_interval=0.1)
     with engine.begin() as conn:

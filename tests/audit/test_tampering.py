@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from firm_audit import FirmError, Tampered
 from firm_audit.model import proof
 from firm_audit.model.event import Row
-from firm_audit.schema import events, seals
+from firm_audit.schema import events, marks, seals
 from firm_core import keys
 from tests.audit.tampering import KEY, change, delete, delete_seals, fill, mark
 
@@ -52,6 +52,11 @@ def test_a2_each_kind_of_tampering_is_found_at_its_place(kind, make_audit, tampe
     if kind != "sqlite":
         beside = rows[0] | {"id": 99, "uid": "f" * 24}
         cases += [([tamper.insert(beside | {"position": at})], at, "inserted") for at in (4, 6, 12)]
+        cases += [([sa.delete(marks)], None, "mark")]
+    else:
+        as_jsonb = sa.text("UPDATE firm_audit_events SET actor_type = x'4755736572' WHERE id = 2")
+        cases += [([as_jsonb], 2, "not the one"), ([mark("x")], None, "mark")]
+        cases += [([sa.text("UPDATE firm_audit_seals SET leaves = 'x'")], 1, "changed")]
     if key:
         cases += [([forged(13)], 13, "does not match its signature")]
     for statements, position, words in cases:
@@ -161,6 +166,27 @@ def test_the_sealer_goes_on_past_damage_and_hides_none(audit, tamper):
     fails_at(audit.verify(), 2, "missing")
     fails_at(audit.verify(after=2), 4, "signature")
     assert "Nothing up to position 4 has been checked." in audit.verify(after=4).unproven
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize(
+    ("damage", "words"), [({"salts": "x"}, "salts"), ({"created_at": 2**62}, "impossible time")]
+)
+def test_an_event_that_was_broken_before_its_seal_does_not_pass(make_audit, tamper, damage, words):
+    audit = make_audit(key=None)
+    audit.record("a")
+    tamper(change(1, **damage))
+    fails_at(audit.verify(audit.checkpoint()), 1, words)
+
+
+@pytest.mark.only("sqlite")
+def test_an_erasure_cannot_be_made_to_vouch_for_another_persons_event(audit, tamper):
+    fill(audit, 2)
+    other = Row(**tamper.rows()[1], size=0)
+    tamper(change(2, actor_id="1"))
+    audit.erase(("User", 1))
+    tamper(change(2, salts=proof.without(other, ["actor", "details"], "").salts))
+    fails_at(audit.verify(), 2, "not recorded")
 
 
 @pytest.mark.only("sqlite")

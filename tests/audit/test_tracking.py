@@ -176,6 +176,59 @@ def test_a_change_belongs_to_the_context_in_which_it_was_made(audit, shop, sessi
 
 
 @pytest.mark.only("sqlite")
+def test_the_last_real_change_decides_the_actor_in_any_thread(audit, shop, session):
+    audit.track(shop.Order)
+    session.add_all(orders := [shop.Order(id=key) for key in (1, 2, 3)])
+    session.flush()
+
+    def as_alice():
+        with audit.context(actor="alice"):
+            orders[0].total = orders[1].total = orders[2].total = 1
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(as_alice).result()
+    session.autoflush = False
+    session.refresh(orders[1])
+    orders[1].total = 2
+    with audit.context(actor="bob"):
+        orders[0].total, orders[2].total = 1, 3
+    session.commit()
+    assert [event.actor for event in audit.history(limit=3)] == ["bob", None, "alice"]
+
+
+@pytest.mark.only("sqlite")
+def test_what_a_flush_changes_of_itself_goes_to_its_only_actor(audit, shop, session):
+    audit.track(shop.Order)
+    session.add_all(users := [shop.User(orders=[shop.Order()]) for _ in range(3)])
+    session.commit()
+    with session.begin(), audit.context(actor="alice"):
+        session.delete(users[0])  # which sets its order's user_id to null
+    assert (audit.history()[0].actor, last(audit)[2]["user_id"]) == ("alice", None)
+    session.autoflush = False
+    for user, actor in zip(users[1:], ("alice", "bob"), strict=True):
+        with audit.context(actor=actor):
+            user.orders.pop()
+    session.commit()
+    assert [event.actor for event in audit.history(limit=2)] == [None, None]
+
+
+def test_only_a_change_that_the_database_makes_is_recorded(audit, shop, session, sql):
+    audit.track(shop.User)
+    session.add(user := shop.Staff(name="old", settings={"on": 0}))
+    session.commit()
+    assert user.name == "old"
+    sql(sa.text("UPDATE users SET name = 'new'"))
+    user.name = "new"
+    session.commit()
+    assert len(audit.history(subject=("User", 1))) == 1
+    user.settings["on"] = False
+    user.salary = 1
+    session.commit()
+    assert len(audit.history(subject=(shop.Staff, 1))) == 2
+    assert last(audit)[2]["settings"]["on"] is False
+
+
+@pytest.mark.only("sqlite")
 def test_a_request_on_the_same_pooled_thread_does_not_lend_its_actor(audit, shop, session):
     audit.track(shop.Order)
 
