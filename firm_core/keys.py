@@ -63,6 +63,11 @@ def is_key(text: str) -> bool:
     return _SHAPE.fullmatch(text) is not None
 
 
+def hashed(*parts: str) -> str:
+    """The key that these texts, and in practice no others, lead to. None may hold a NUL."""
+    return blake2b("\0".join(parts).encode(), digest_size=LENGTH // 2).hexdigest()
+
+
 def digest(data: bytes) -> int:
     """A signed 64-bit key for `data`, which other data may have too."""
     hasher = _EMPTY_HASHER.copy()  # half the time of a new one

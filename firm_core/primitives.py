@@ -44,11 +44,15 @@ class Keyed:
 
 @dataclass(frozen=True, eq=False)
 class Fetch:
-    """Read the key, then `columns`, of many rows by their keys. If `locking`, wait for them."""
+    """Read the key, then `columns`, of many rows by their keys. If `locking`, wait for them.
+
+    With `skip_locked` as well, leave out those that another transaction has locked.
+    """
 
     table: sa.Table
     columns: Sequence[Expression]
     locking: bool = False
+    skip_locked: bool = False
 
     @cached_property
     def has_bytes(self) -> bool:
@@ -64,6 +68,19 @@ class Scan:
     columns: Sequence[Expression]
     where: Expression
     order_by: Expression | Sequence[Expression]
+
+
+@dataclass(frozen=True, eq=False)
+class Firsts:
+    """For each of many values of `column`, read it and `order_by` of its first rows, in no order.
+
+    The index has exactly those columns, and the values are keys from `firm_core.keys`.
+    """
+
+    table: sa.Table
+    index: str
+    column: sa.Column[Any]
+    order_by: Sequence[sa.Column[Any]]
 
 
 @dataclass(frozen=True, eq=False)

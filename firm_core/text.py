@@ -1,9 +1,14 @@
 """Users' text on its way into a log line, a terminal, a text column or an error message."""
 
 import difflib
+import functools
+import inspect
 from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 from firm_core.errors import UnknownOption
+
+C = TypeVar("C", bound=type)
 
 
 def printable(text: str) -> str:
@@ -50,3 +55,17 @@ def refuse_unknown(kind: str, names: Iterable[str], known: Collection[str]) -> N
     for name in names:
         if name not in known:
             raise unknown(kind, name, known)
+
+
+def refusing_unknown_options(kind: C) -> C:
+    """Make a class answer a misspelt keyword with the nearest name."""
+    construct = kind.__init__  # type: ignore[misc]
+    known = list(inspect.signature(construct).parameters)[1:]
+
+    @functools.wraps(construct)
+    def checking(self: object, /, *args: object, **options: object) -> None:
+        refuse_unknown(f"{kind.__name__} option", options, known)
+        construct(self, *args, **options)
+
+    kind.__init__ = checking  # type: ignore[misc]
+    return kind

@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +10,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect
-from firm_core.primitives import Fetch, InsertIfAbsent, Inserts, Move, Number, Scan, Take, Upsert
+from firm_core.primitives import (
+    Fetch,
+    Firsts,
+    InsertIfAbsent,
+    Inserts,
+    Move,
+    Number,
+    Scan,
+    Take,
+    Upsert,
+)
 from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 from firm_core.watchdog import WATCHDOG
 
@@ -65,6 +75,10 @@ class Transaction(ABC):
         if rows:
             self.dialect.insert_many(self, table, rows)
 
+    def insert_or_lock(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """`insert_many`, in this order. Where a key is taken, it locks that row instead."""
+        self.dialect.insert_or_lock(self, table, rows)
+
     def upsert(self, upsert: Upsert, params: Params) -> None:
         self.dialect.upsert(self, upsert, params)
 
@@ -83,6 +97,9 @@ class Transaction(ABC):
 
     def scan(self, scan: Scan, params: Params) -> Sequence[Row]:
         return self.dialect.scan(self, scan, params)
+
+    def firsts(self, firsts: Firsts, counts: Mapping[str, int]) -> Sequence[Row]:
+        return self.dialect.firsts(self, firsts, list(counts.items()))
 
     def move(self, move: Move, params: Params) -> Sequence[Row]:
         return self.dialect.move(self, move, _with_keys_as_json(params))

@@ -19,6 +19,7 @@ from firm_core.errors import UnsupportedServer
 from firm_core.primitives import (
     Expression,
     Fetch,
+    Firsts,
     InsertIfAbsent,
     Inserts,
     Keyed,
@@ -74,8 +75,10 @@ class Dialect(ABC):
     select_first: ClassVar[str]
     skip_locked: ClassVar[str] = " FOR UPDATE SKIP LOCKED"
     for_update: ClassVar[str] = " FOR UPDATE"
+    for_update_or_skip: ClassVar[str] = " FOR UPDATE SKIP LOCKED"
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
+    or_lock: ClassVar[str] = "ON CONFLICT DO NOTHING"
     or_replace: ClassVar[str] = "ON CONFLICT ({key}) DO UPDATE SET {changes}"
     replacement: ClassVar[str] = "{name} = excluded.{name}"
     #: An embedded database needs none: see `firm_core.sequencer`.
@@ -154,7 +157,7 @@ class Dialect(ABC):
 
     def pack(self, members: Collection[Key]) -> object:
         """The value of a `Members` parameter."""
-        return as_json(members)
+        return as_json(list(members))
 
     def for_async_driver(self, sql: str, params: Any) -> tuple[str, Any]:
         """A statement as it goes to a caller's async connection."""
@@ -180,7 +183,10 @@ class Dialect(ABC):
         portable.insert_values(tx, table, rows)
 
     def upsert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        portable.insert_values(tx, table, rows, portable.on_conflict(self, table, replacing=True))
+        self._insert_with(tx, table, rows, portable.on_conflict(self, table, self.or_replace))
+
+    def insert_or_lock(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
+        self._insert_with(tx, table, rows, portable.on_conflict(self, table, self.or_lock))
 
     def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
         rows = self._unpacked(tx, portable.locking(self, move.rows, *move.result), params)
@@ -207,6 +213,20 @@ class Dialect(ABC):
     def scan(self, tx: Transaction, scan: Scan, params: Params) -> Sequence[Row]:
         return self._unpacked(tx, portable.scanning(self, scan), params)
 
+    def firsts(
+        self, tx: Transaction, firsts: Firsts, counts: list[tuple[str, int]]
+    ) -> Sequence[Row]:
+        rows: list[Row] = []
+        while counts:
+            # Few sizes, so that few statements are compiled. The last is padded with empty reads.
+            size = next(size for size in (1, 5, 25) if size >= min(len(counts), 25))
+            params: dict[str, object] = {}
+            for number, (value, count) in enumerate((counts[:size] + [("", 0)] * size)[:size]):
+                params |= {f"value{number}": value, f"count{number}": count}
+            rows += self._unpacked(tx, portable.firsts(self, firsts, size), params)
+            counts = counts[size:]
+        return rows
+
     def locking(self, rows: Take | Keyed, columns: object) -> Template:
         """The SELECT that locks `rows`."""
         if isinstance(rows, Take):
@@ -225,6 +245,11 @@ class Dialect(ABC):
         key = key_of(table)
         condition = Template(self.one_of, column=key, members=KEYS, kind=kind_of(key))
         return Template("{table} WHERE {condition}", table=table, condition=condition)
+
+    def _insert_with(
+        self, tx: Transaction, table: sa.Table, rows: Sequence[Row], ending: str
+    ) -> None:
+        portable.insert_values(tx, table, rows, ending)
 
     def _unpacked(self, tx: Transaction, statement: Statement, params: Params) -> Sequence[Row]:
         pieces = [piece for (piece,) in tx.rows(statement, params) if piece]

@@ -52,6 +52,7 @@ class MySQL(Dialect):
     )
     # MySQL refuses to lock a JSON_TABLE. MariaDB has no OF, and skips this comment.
     for_update = " FOR UPDATE /*!80001 OF {table} */"
+    for_update_or_skip = for_update + " SKIP LOCKED"
     numbering = (
         "UPDATE JSON_TABLE({keys}, '$[*]' "
         "COLUMNS (place FOR ORDINALITY, wanted_key BIGINT PATH '$')) AS wanted "
@@ -60,7 +61,7 @@ class MySQL(Dialect):
     )
     delete_keyed = "DELETE {table} FROM {keyed}"
     # Not INSERT IGNORE, which also ignores a value that is too long.
-    if_absent = "ON DUPLICATE KEY UPDATE {key} = {key}"
+    if_absent = or_lock = "ON DUPLICATE KEY UPDATE {key} = {key}"
     or_replace = "ON DUPLICATE KEY UPDATE {changes}"
     replacement = "{name} = VALUES({name})"  # MariaDB has no other spelling
 

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from firm_core.primitives import (
     Expression,
     Fetch,
+    Firsts,
     InsertIfAbsent,
     Keyed,
     Move,
@@ -52,16 +53,17 @@ def _with_values(table: sa.Table, count: int, paramstyle: str) -> str:
 
 
 @functools.cache
-def on_conflict(dialect: Dialect, table: sa.Table, *, replacing: bool) -> str:
+def on_conflict(dialect: Dialect, table: sa.Table, template: str) -> str:
     key = key_of(table).name
     changes = [dialect.replacement.format(name=name) for name in column_names(table) if name != key]
-    template = dialect.or_replace if replacing else dialect.if_absent
-    return template.format(key=key, changes=", ".join(changes))
+    whole_key = ", ".join(column.name for column in table.primary_key)
+    return template.format(key=key, whole_key=whole_key, changes=", ".join(changes))
 
 
 @functools.cache
 def adding(dialect: Dialect, insert: InsertIfAbsent | Upsert) -> Statement:
-    ending = on_conflict(dialect, insert.table, replacing=isinstance(insert, Upsert))
+    template = dialect.or_replace if isinstance(insert, Upsert) else dialect.if_absent
+    ending = on_conflict(dialect, insert.table, template)
     names, values = zip(*insert.values.items(), strict=True)
     sql = "INSERT INTO {table} ({names}) VALUES ({values}) " + ending
     return Statement(Template(sql, table=insert.table, names=names, values=values))
@@ -83,8 +85,9 @@ def locking(dialect: Dialect, rows: Take | Keyed, *columns: Expression) -> State
 @functools.cache
 def fetching(dialect: Dialect, fetch: Fetch, packed: bool) -> Statement:
     columns = [key_of(fetch.table), *fetch.columns]
+    lock = dialect.for_update_or_skip if fetch.skip_locked else dialect.for_update
     select = Template(
-        "SELECT {columns} FROM {keyed}" + (dialect.for_update if fetch.locking else ""),
+        "SELECT {columns} FROM {keyed}" + (lock if fetch.locking else ""),
         columns=Template(dialect.packed_row, columns=columns) if packed else columns,
         keyed=dialect.keyed(fetch.table),
         table=fetch.table,
@@ -104,6 +107,33 @@ def scanning(dialect: Dialect, scan: Scan) -> Statement:
         limit=LIMIT,
     )
     return Statement(Template(dialect.packed_rows, select=select))
+
+
+def first_rows(dialect: Dialect, wanted: Firsts, value: object, count: object) -> Template:
+    return Template(
+        dialect.select_first,
+        index=wanted.index,
+        columns=Template(dialect.packed_row, columns=[wanted.column, *wanted.order_by]),
+        table=wanted.table,
+        where=Template("{column} = {value}", column=wanted.column, value=value),
+        order=wanted.order_by,
+        limit=count,
+    )
+
+
+@functools.cache
+def firsts(dialect: Dialect, wanted: Firsts, size: int) -> Statement:
+    parts = {
+        f"part{number}": first_rows(
+            dialect,
+            wanted,
+            sa.bindparam(f"value{number}", type_=sa.Text()),
+            sa.bindparam(f"count{number}", type_=sa.Integer()),
+        )
+        for number in range(size)
+    }
+    union = " UNION ALL ".join(f"SELECT * FROM ({{{name}}}) AS {name}" for name in parts)
+    return Statement(Template(dialect.packed_rows, select=Template(union, **parts)))
 
 
 @functools.cache

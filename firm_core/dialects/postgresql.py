@@ -14,8 +14,8 @@ import msgspec
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Trouble, require_version
-from firm_core.dialects.portable import ROWS
-from firm_core.primitives import Inserts, Keyed, Move, column_names
+from firm_core.dialects.portable import ROWS, first_rows
+from firm_core.primitives import Firsts, Inserts, Keyed, Move, column_names
 from firm_core.statements import Params, Row, Statement, Template, as_json
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class PostgreSQL(Dialect):
         "UPDATE {table} SET {column} = {after} + wanted.place FROM wanted "
         "WHERE {key} = wanted.wanted_key AND {key} = ANY(ARRAY(SELECT wanted_key FROM wanted))"
     )
+    or_lock = "ON CONFLICT ({whole_key}) DO UPDATE SET {key} = excluded.{key} WHERE false"
     packed_row = "{columns}"  # libpq reads a whole result in C
 
     def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
@@ -162,14 +163,27 @@ class PostgreSQL(Dialect):
                 for row in rows:
                     stream.write_row(row)
         else:
-            statement, record = _from_json(table)
-            tx.run(statement, {"rows": as_json([record(*row) for row in rows])})
+            self._insert_with(tx, table, rows, "")
+
+    def firsts(
+        self, tx: Transaction, firsts: Firsts, counts: list[tuple[str, int]]
+    ) -> Sequence[Row]:
+        return tx.rows(_firsts(self, firsts), {"rows": as_json(dict(counts))})
 
     def move(self, tx: Transaction, move: Move, params: Params) -> Sequence[Row]:
         return tx.rows(_moving(self, move, False), params)
 
     def transfer(self, tx: Transaction, move: Move, params: Params) -> int:
         return int(tx.value(_moving(self, move, True), params))
+
+    def _insert_with(
+        self, tx: Transaction, table: sa.Table, rows: Sequence[Row], ending: str
+    ) -> None:
+        if any(isinstance(column.type, sa.LargeBinary) for column in table.columns):
+            super()._insert_with(tx, table, rows, ending)
+        elif rows:
+            statement, record = _from_json(table, ending)
+            tx.run(statement, {"rows": as_json([record(*row) for row in rows])})
 
     def _unpacked(self, tx: Transaction, statement: Statement, params: Params) -> Sequence[Row]:
         return tx.rows(statement, params)
@@ -182,16 +196,26 @@ def _fused(inserts: Inserts) -> Statement:
 
 
 @functools.cache
-def _from_json(table: sa.Table) -> tuple[Statement, Callable[..., object]]:
+def _from_json(table: sa.Table, ending: str) -> tuple[Statement, Callable[..., object]]:
     """An insert of any number of rows through one parameter, which every driver can send."""
     insert = Template(
         "INSERT INTO {table} ({names}) "
-        "SELECT {names} FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)",
+        "SELECT {names} FROM json_populate_recordset(NULL::{table}, CAST({rows} AS text)::json)"
+        " {ending}",
+        ending=ending,
         table=table,
         names=column_names(table),
         rows=ROWS,
     )
     return Statement(insert), msgspec.defstruct("Record", column_names(table))
+
+
+@functools.cache
+def _firsts(dialect: PostgreSQL, firsts: Firsts) -> Statement:
+    rows = first_rows(dialect, firsts, "wanted.key", "wanted.value::integer")
+    wanted = Template("json_each_text(CAST({rows} AS text)::json) AS wanted", rows=ROWS)
+    sql = "SELECT found.* FROM {wanted}, LATERAL ({rows}) AS found"
+    return Statement(Template(sql, wanted=wanted, rows=rows))
 
 
 @functools.cache

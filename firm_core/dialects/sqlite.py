@@ -37,7 +37,7 @@ class SQLite(Dialect):
         "SELECT {columns} FROM {table} INDEXED BY {index} "
         "WHERE {where} ORDER BY {order} LIMIT {limit}"
     )
-    for_update = skip_locked = ""
+    for_update = for_update_or_skip = skip_locked = ""
     # The driver gives up the GIL for each field of each row. Beside a job that computes, getting
     # it back takes 5 ms each time, with the write lock held. So rows go in and out all at once.
     packed_rows = "SELECT group_concat(packed) FROM ({select})"
