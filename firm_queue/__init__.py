@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from firm_queue.errors import BadArguments as BadArguments
     from firm_queue.errors import Interrupted as Interrupted
     from firm_queue.errors import JobNotFound as JobNotFound
+    from firm_queue.errors import LimitReached as LimitReached
+    from firm_queue.errors import ScheduleNotFound as ScheduleNotFound
     from firm_queue.errors import Snooze as Snooze
     from firm_queue.errors import UnknownJob as UnknownJob
     from firm_queue.errors import WorkerCrashed as WorkerCrashed
@@ -19,7 +21,12 @@ if TYPE_CHECKING:
     from firm_queue.model.job import Failure as Failure
     from firm_queue.model.job import Job as Job
     from firm_queue.model.job import PreparedJob as PreparedJob
+    from firm_queue.model.limit import Limit as Limit
+    from firm_queue.model.limit import Rate as Rate
     from firm_queue.model.retry import Retry as Retry
+    from firm_queue.model.schedule import Schedule as Schedule
+    from firm_queue.model.timing import Cron as Cron
+    from firm_queue.model.timing import Every as Every
     from firm_queue.queue import Queue as Queue
     from firm_queue.running.current import RunningJob as RunningJob
     from firm_queue.running.current import current_job as current_job
@@ -33,13 +40,18 @@ else:
             "BadArguments",
             "Interrupted",
             "JobNotFound",
+            "LimitReached",
+            "ScheduleNotFound",
             "Snooze",
             "UnknownJob",
             "WorkerCrashed",
         ],
         ".middleware": ["OutgoingJob"],
         ".model.job": ["Failure", "Job", "PreparedJob"],
+        ".model.limit": ["Limit", "Rate"],
         ".model.retry": ["Retry"],
+        ".model.schedule": ["Schedule"],
+        ".model.timing": ["Cron", "Every"],
         ".queue": ["Queue"],
         ".running.current": ["RunningJob", "current_job"],
     }

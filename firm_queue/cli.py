@@ -2,7 +2,7 @@
 
 import click
 
-from firm_queue.commands import change, look, work
+from firm_queue.commands import change, look, schedule, work
 
 
 @click.group()
@@ -10,5 +10,5 @@ def queue() -> None:
     """Run workers, and look at and manage jobs."""
 
 
-for command in (*work.COMMANDS, *look.COMMANDS, *change.COMMANDS):
+for command in (*work.COMMANDS, *look.COMMANDS, *change.COMMANDS, *schedule.COMMANDS):
     queue.add_command(command)

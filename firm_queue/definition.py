@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, ParamSpec, TypedDict, TypeVar
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
@@ -13,12 +13,18 @@ from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.job import LOOP, THREAD
+from firm_queue.model.limit import Limit, Limits
 from firm_queue.model.options import Options
 from firm_queue.model.retry import Errors, Retry, error_types, retry_rules
+from firm_queue.model.schedule import Plan
+from firm_queue.model.semaphore import Rule
+from firm_queue.model.timing import Timing
 from firm_queue.running.current import RunningJob
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_NONE = "[[],{}]"
 
 
 class JobOptions(TypedDict, total=False):
@@ -29,6 +35,8 @@ class JobOptions(TypedDict, total=False):
     retry: Retry | Sequence[Retry] | int | None
     discard_on: Errors
     on_failure: Callable[[RunningJob, BaseException], object] | None
+    limits: Limit | Sequence[Limit] | None
+    schedule: Timing | Sequence[Timing] | None
 
 
 class JobDefinition(Enqueuer[P], Generic[P, R]):
@@ -50,7 +58,19 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         placing = Options().changed(
             {key: options.get(key) for key in ("queue", "priority", "labels")}
         )
-        super().__init__(Recipe(name, self.lane, self.arguments, intake, placing))
+        given = options.get("limits")
+        self.limits = None if given is None else Limits(given, name, function)
+        super().__init__(Recipe(name, self.lane, self.arguments, intake, placing, self.limits))
+        #: The plan of each of its schedules, by the schedule's name.
+        self.plans = {
+            name + f"#{number}" * (number > 1): Plan.text(
+                timing, self._recipe.prepared(_NONE, (), {})
+            )
+            for number, timing in enumerate(_timings(options.get("schedule"), name, function), 1)
+        }
+
+    def rules_for(self, arguments: str) -> list[Rule]:
+        return self.limits.at_start(*self.arguments.decode(arguments)) if self.limits else []
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -58,6 +78,24 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
 
 def check_options(options: Iterable[str]) -> None:
     refuse_unknown("job option", options, JobOptions.__annotations__)
+
+
+def _timings(given: Any, name: str, function: Callable[..., object]) -> Sequence[Timing]:
+    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(one, Timing) for one in listed):
+        raise ConfigurationError(
+            f'schedule must be a Cron or an Every, such as Cron("0 9 * * *"), not {given!r:.80}.'
+        )
+    if listed:
+        checked_name("schedule name", f"{name}#{len(listed)}")
+        try:
+            inspect.signature(function).bind()
+        except TypeError:
+            raise ConfigurationError(
+                f"A schedule calls {name} without arguments. Give them defaults, "
+                "or pass them with queue.schedule(name, timing, job.prepare(...))."
+            ) from None
+    return listed
 
 
 def _check_function(function: object) -> None:

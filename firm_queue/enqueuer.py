@@ -9,7 +9,9 @@ from firm_core.borrowed import Conn
 from firm_core.errors import ConfigurationError
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
-from firm_queue.model.job import Job, PreparedJob
+from firm_queue.model.job import Job, PreparedJob, Ties
+from firm_queue.model.limit import Limits
+from firm_queue.model.names import checked_labels
 from firm_queue.model.options import Options, Using
 
 P = ParamSpec("P")
@@ -23,6 +25,20 @@ class Recipe(Struct, frozen=True):
     arguments: Arguments
     intake: Intake
     options: Options = Options()
+    limits: Limits | None = None
+
+    def prepared(
+        self, text: str, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> PreparedJob:
+        o = self.options
+        labels, ties = o.labels, None
+        if self.limits or o.group or o.unique:
+            more, caps = self.limits.at_enqueue(args, kwargs) if self.limits else ([], ())
+            labels = checked_labels([*labels, *more]) if labels else tuple(dict.fromkeys(more))
+            ties = Ties(o.group, o.unique, o.replace, caps) if o.group or o.unique or caps else None
+        return PreparedJob(
+            self.name, text, self.lane, o.queue, o.priority, labels, o.delay, o.at, None, ties
+        )
 
 
 class Enqueuer(Generic[P]):
@@ -60,9 +76,7 @@ class Enqueuer(Generic[P]):
         return self._prepared(args, kwargs)
 
     def _prepared(self, args: tuple[object, ...], kwargs: dict[str, object]) -> PreparedJob:
-        r, o = self._recipe, self._recipe.options
-        encoded = r.arguments.encode(args, kwargs)
-        return PreparedJob(r.name, encoded, r.lane, o.queue, o.priority, o.labels, o.delay, o.at)
+        return self._recipe.prepared(self._recipe.arguments.encode(args, kwargs), args, kwargs)
 
     def __repr__(self) -> str:
         return f"<job {self.name}>"

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import overload
 
 from firm_core import keys
@@ -14,12 +15,12 @@ from firm_core.spool import Spool
 from firm_core.transactions import Transaction
 from firm_queue.errors import BadArguments
 from firm_queue.middleware import Middleware
-from firm_queue.model.job import Job, PreparedJob
+from firm_queue.model.job import Job, PreparedJob, Ties
 from firm_queue.store import enqueue as store
+from firm_queue.store import read
+from firm_queue.store.screen import Candidate, Verdicts
 
-# A chunk stays well inside MariaDB's 16 MB packet, even when escaping doubles it twice.
-_CHUNK_JOBS = 10_000
-_CHUNK_BYTES = 2**20
+_Screened = Iterable[tuple[int, str, Ties]]
 
 
 class Intake:
@@ -29,34 +30,34 @@ class Intake:
 
     def one(self, job: PreparedJob, conn: Conn) -> Job:
         with self._around([job]) as (job,):
-            single = _Single(job)
-            self._database.write(single.write, conn=conn, mode=single.mode, wake=single.wakes)
-        return single.job()
+            single = _single(job, conn)
+            self._database.write(single.write, conn=conn, mode=single.mode, wake=not job.delay)
+            return single.job()
 
     async def aone(self, job: PreparedJob, conn: Conn) -> Job:
         with self._around([job]) as (job,):
-            single = _Single(job)
+            single = _single(job, conn)
             await self._database.awrite(
-                single.write, conn=conn, mode=single.mode, wake=single.wakes
+                single.write, conn=conn, mode=single.mode, wake=not job.delay
             )
-        return single.job()
+            return single.job()
 
     def many(self, jobs: Iterable[PreparedJob], conn: Conn) -> Sequence[Job]:
         with self._around(_checked(jobs)) as outgoing:
-            bulk = _Bulk(outgoing)
+            bulk = _spooled(outgoing, conn)
             if bulk:
                 self._database.write(bulk.write, conn=conn, wake=True)
-        return bulk
+            return bulk.accepted()
 
     async def amany(self, jobs: Iterable[PreparedJob], conn: Conn) -> Sequence[Job]:
         jobs = _checked(jobs)
         if self._middleware.on_enqueue:  # it needs them all, and they must not be read on the loop
             jobs = await self._database.offload(list, jobs)
         with self._around(jobs) as outgoing:
-            bulk = await self._database.offload(_Bulk, outgoing)
+            bulk = await self._database.offload(_spooled, outgoing, conn)
             if bulk:
                 await self._database.awrite(bulk.write, conn=conn, wake=True)
-        return bulk
+            return bulk.accepted()
 
     def _around(self, jobs: Iterable[PreparedJob]) -> AbstractContextManager[Iterable[PreparedJob]]:
         if not self._middleware.on_enqueue:
@@ -64,38 +65,58 @@ class Intake:
         return self._middleware.enqueuing(list(jobs))
 
 
-class _Single:
+class _Plain:
+    """One job that takes the fewest round trips."""
+
+    mode = Mode.INSERT
+
     def __init__(self, job: PreparedJob) -> None:
         self._job = job
-        self._numbers = keys.reserve(1)
-        self._id = keys.spell(self._numbers.start)
-        # The plain path saves a round trip by not asking the time, so the snapshot shows ours.
+        self._id = keys.new_key()
+        # It saves a round trip by not asking the time, so the snapshot shows ours.
         self._moment = time.time_ns() // 1000
-        self.mode = Mode.INSERT if store.is_plain(job) else Mode.WRITE
-        self.wakes = not job.delay
 
     def write(self, tx: Transaction) -> None:
-        if self.mode is Mode.INSERT:
-            store.enqueue_plain(tx, self._id, self._job)
-        else:
-            self._moment = store.enqueue(tx, self._numbers, [[self._job]])
+        store.enqueue_plain(tx, self._id, self._job)
 
     def job(self) -> Job:
         return _snapshot(self._id, self._job, self._moment)
 
 
 class _Bulk(Sequence[Job]):
-    """The jobs of a bulk enqueue. Each snapshot is made when asked for, so millions cost little."""
+    """Any jobs. Each snapshot is made when asked for, so millions cost little."""
 
-    def __init__(self, jobs: Iterable[PreparedJob]) -> None:
-        self._spool = Spool(PreparedJob)
-        for chunk in _chunks(jobs):
-            self._spool.add(chunk)
-        self._numbers = keys.reserve(len(self._spool))
-        self._moment = 0
+    mode = Mode.WRITE
+
+    def __init__(
+        self, jobs: Spool[PreparedJob] | list[PreparedJob], screened: _Screened, conn: Conn
+    ) -> None:
+        self._jobs = jobs
+        self._numbers = numbers = keys.reserve(len(jobs))
+        self._candidates = [Candidate(keys.spell(numbers[at]), n, ties) for at, n, ties in screened]
+        self._is_callers = conn is not None
+        self._added = store.Added(0, Verdicts())
 
     def write(self, tx: Transaction) -> None:
-        self._moment = store.enqueue(tx, self._numbers, self._spool.chunks())
+        if self._candidates and self._added.moment and self._has_committed(tx):
+            return  # only the reply was lost, and now the jobs would meet themselves
+        chunks = self._jobs.chunks() if isinstance(self._jobs, Spool) else [self._jobs]
+        ids = map(keys.spell, self._numbers)
+        self._added = store.enqueue(tx, ids, chunks, self._candidates, is_callers=self._is_callers)
+
+    def accepted(self) -> "_Bulk":
+        if refusal := self._added.verdicts.refusal:
+            raise refusal
+        self._candidates = []
+        return self
+
+    def job(self) -> Job:
+        return self.accepted()[0]
+
+    def _has_committed(self, tx: Transaction) -> bool:
+        twins = self._added.verdicts.twins
+        first = next((one for one in map(keys.spell, self._numbers) if one not in twins), None)
+        return first is not None and bool(read.states_of(tx, [first]))
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -107,16 +128,30 @@ class _Bulk(Sequence[Job]):
     def __getitem__(self, index: int | slice) -> Job | list[Job]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        number = self._numbers[index]
-        return _snapshot(
-            keys.spell(number), self._spool[number - self._numbers.start], self._moment
-        )
+        number, added = self._numbers[index], self._added
+        job_id = added.verdicts.twins.get(own := keys.spell(number), own)
+        if job_id != own and job_id in added.twins:
+            return added.twins[job_id]
+        job = _snapshot(job_id, self._jobs[number - self._numbers.start], added.moment)
+        return replace(job, state="discarded") if job_id in added.verdicts.dropped else job
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __repr__(self) -> str:
         return f"<{len(self)} enqueued jobs>"
+
+
+def _single(job: PreparedJob, conn: Conn) -> _Plain | _Bulk:
+    return _Plain(job) if store.is_plain(job) else _Bulk([job], store.to_screen([job]), conn)
+
+
+def _spooled(jobs: Iterable[PreparedJob], conn: Conn) -> _Bulk:
+    spool, screened = Spool(PreparedJob), []
+    for chunk in store.chunked(jobs):
+        screened += store.to_screen(chunk, len(spool))
+        spool.add(chunk)
+    return _Bulk(spool, screened, conn)
 
 
 def _checked(jobs: Iterable[PreparedJob]) -> Iterator[PreparedJob]:
@@ -126,20 +161,6 @@ def _checked(jobs: Iterable[PreparedJob]) -> Iterator[PreparedJob]:
                 f"enqueue_many takes what `job.prepare(...)` returns, not {type(job).__name__}."
             )
         yield job
-
-
-def _chunks(jobs: Iterable[PreparedJob]) -> Iterator[list[PreparedJob]]:
-    chunk, size = [], 0
-    for job in jobs:
-        chunk.append(job)
-        size += len(job.name) + len(job.arguments)
-        if job.labels or job.meta:
-            size += len(job.meta or "") + sum(map(len, job.labels))
-        if len(chunk) == _CHUNK_JOBS or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _snapshot(job_id: str, job: PreparedJob, moment: int) -> Job:
@@ -156,4 +177,6 @@ def _snapshot(job_id: str, job: PreparedJob, moment: int) -> Job:
         due_at=from_moment(due),
         since=enqueued_at,
         arguments=job.arguments,
+        group=job.ties.group if job.ties else None,
+        unique=job.ties.unique if job.ties else None,
     )

@@ -31,6 +31,7 @@ class Filters(TypedDict, total=False):
     queue: str | None
     name: str | None
     label: str | None
+    group: str | None
 
 
 def get(database: Database, job: Job | str) -> Job:
@@ -81,11 +82,8 @@ def change_matching(
 def _change(
     database: Database, how: change.Change, states: list[State], batches: Iterable[list[str]]
 ) -> int:
-    moves = [how[state] for state in states]
-    return sum(
-        database.write(partial(change.apply, moves=moves, ids=ids), wake=how is change.RETRY)
-        for ids in batches
-    )
+    work = partial(change.apply, how=how, states=states)
+    return sum(database.write(partial(work, ids=ids), wake=True) for ids in batches)
 
 
 def _id_of(job: object) -> str:

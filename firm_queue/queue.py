@@ -13,7 +13,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.events import Events, Hook, check_callback
 from firm_core.names import checked_name, supersedes
 from firm_core.offloading import Offloader, twin
-from firm_queue import operations
+from firm_queue import operations, scheduling
 from firm_queue.definition import JobDefinition, JobOptions, check_options
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.events import LEVELS
@@ -23,9 +23,11 @@ from firm_queue.migrations import MIGRATIONS
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.job import UNSORTED, Job, PreparedJob, QueueInfo, State, WorkerInfo
 from firm_queue.model.names import checked_queue
+from firm_queue.model.schedule import Schedule
+from firm_queue.model.timing import Timing
 from firm_queue.operations import Filters, Jobs
 from firm_queue.running.embedded import Running
-from firm_queue.runtime import Runtime
+from firm_queue.runtime import Runtime, plans_of
 from firm_queue.settings import Settings
 from firm_queue.store import change, pause, read, register
 
@@ -152,7 +154,7 @@ class Queue:
     # Running
 
     def running(self, **settings: object) -> Running:
-        """A worker and a dispatcher in this process, for the length of a `with` or `async with`."""
+        """All the roles in this process, for the length of a `with` or `async with`."""
         for name in settings:
             if name in _SUPERVISORS_SETTINGS:
                 raise ConfigurationError(f"{name} needs child processes: use `firm queue start`.")
@@ -228,6 +230,49 @@ class Queue:
     def resume(self, queue: str = "default") -> None:
         self._database.write(partial(pause.resume, queue=checked_queue(queue)), wake=True)
 
+    # Schedules, of which those in code can be listed, paused and run too
+
+    def schedule(
+        self, name: str, timing: Timing, job: PreparedJob, *, conn: Conn = None
+    ) -> Schedule:
+        """Add a schedule, or change the one of this name. With the same times, no tick is lost."""
+        return self._database.write(scheduling.setting(self._plans, name, timing, job), conn=conn)
+
+    async def aschedule(
+        self, name: str, timing: Timing, job: PreparedJob, *, conn: Conn = None
+    ) -> Schedule:
+        """`schedule`, without blocking the event loop."""
+        work = scheduling.setting(self._plans, name, timing, job)
+        return await self._database.awrite(work, conn=conn)
+
+    def unschedule(self, name: str, *, conn: Conn = None) -> bool:
+        """Remove a schedule, and say whether there was one. The jobs that it has made stay."""
+        return self._database.write(scheduling.removing(self._plans, name), conn=conn)
+
+    async def aunschedule(self, name: str, *, conn: Conn = None) -> bool:
+        """`unschedule`, without blocking the event loop."""
+        return await self._database.awrite(scheduling.removing(self._plans, name), conn=conn)
+
+    def schedules(self) -> list[Schedule]:
+        return self._database.read(partial(scheduling.listed, declared=self._plans))
+
+    def pause_schedule(self, name: str) -> Schedule:
+        """It stays paused through deploys. Raises `ScheduleNotFound`, as do the next two."""
+        return self._database.write(scheduling.pausing(self._plans, name, paused=True))
+
+    def resume_schedule(self, name: str) -> Schedule:
+        """Go on from the next tick."""
+        return self._database.write(scheduling.pausing(self._plans, name, paused=False))
+
+    def run_schedule(self, name: str) -> Job:
+        """Enqueue its job now, even if it is paused. Its ticks stay as they are."""
+        task = self._database.read(partial(scheduling.find, declared=self._plans, name=name))
+        return self._intake.one(task.job, None)
+
+    @property
+    def _plans(self) -> dict[str, str]:
+        return plans_of(self._definitions)
+
     # Setting up
 
     def migrate(self) -> list[str]:
@@ -251,4 +296,8 @@ class Queue:
     acancel_all = twin(cancel_all)
     apause = twin(pause)
     aresume = twin(resume)
+    aschedules = twin(schedules)
+    apause_schedule = twin(pause_schedule)
+    aresume_schedule = twin(resume_schedule)
+    arun_schedule = twin(run_schedule)
     amigrate = twin(migrate)

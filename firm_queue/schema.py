@@ -1,8 +1,8 @@
 """The queue's tables.
 
-`jobs` is the record, and never changes. A job's state is the execution table that holds its row,
-and every change of state moves that row. There are no foreign keys: checking them would lock job
-rows on the hot path, and `store.prune` is the only thing that deletes.
+`jobs` is the record, which only a debounce changes. A job's state is the execution table that holds
+its row, and every change of state moves that row. There are no foreign keys: checking them would
+lock job rows on the hot path.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from firm_core import keys
 from firm_core.names import LONGEST_NAME
-from firm_core.sql import LONG_TEXT, MOMENT, exact_text
+from firm_core.sql import LONG_TEXT, MOMENT, SERIAL, exact_text
 from firm_queue.model.job import State
 from firm_queue.model.names import LONGEST_QUEUE
 
@@ -32,7 +32,7 @@ def _column(name: str, kind: Any, *, key: bool = False) -> sa.Column[Any]:
     return sa.Column(name, kind, primary_key=key, nullable=False)
 
 
-def _executions(state: State, *extra: sa.Column[Any] | sa.Index) -> sa.Table:
+def _executions(state: str, *extra: sa.Column[Any] | sa.Index) -> sa.Table:
     return _table(
         f"{state}_executions",
         _column("job_id", _KEY, key=True),
@@ -60,6 +60,8 @@ jobs = _table(
     _column("size", sa.Integer),  # of `arguments`, so that a claim can leave large ones unread
     sa.Column("labels", LONG_TEXT),
     sa.Column("meta", LONG_TEXT),
+    sa.Column("group_name", _NAME),
+    sa.Column("unique_name", _NAME),
     _column("arguments", LONG_TEXT),
 )
 
@@ -74,6 +76,14 @@ blocked = _executions(
     _column("waits_for", _NAME),  # a worker that knows this job name
     sa.Index("firm_queue_blocked_by_queue", "waits_for", "queue", "priority", "due_at", "job_id"),
     sa.Index("firm_queue_blocked_by_age", "waits_for", "queue", "since"),
+)
+# Blocked too, as users see it, but by a limit or a group.
+limited = _executions(
+    "limited",
+    _column("semaphore", _KEY),
+    sa.Column("rulebook", _KEY),  # of the worker that applied the limit
+    sa.Index("firm_queue_limited_in_order", "semaphore", "priority", "due_at", "job_id"),
+    sa.Index("firm_queue_limited_by_rulebook", "rulebook"),
 )
 # No index on the owner: the table is small, and only recovery looks a claim up that way.
 claimed = _executions("claimed", _column("process_id", _KEY))
@@ -92,6 +102,8 @@ EXECUTIONS: dict[State, sa.Table] = {
     "discarded": discarded,
     "cancelled": cancelled,
 }
+#: Every execution table, with the state of its jobs.
+TABLES: list[tuple[State, sa.Table]] = [*EXECUTIONS.items(), ("blocked", limited)]
 
 failures = _table(
     "failures",
@@ -126,4 +138,69 @@ processes = _table(
     _column("exchange", sa.BigInteger),  # the number of the last one that committed
     _column("queues", LONG_TEXT),
     _column("job_names", LONG_TEXT),
+    _column("rulebook", _KEY),
+    _column("schedules", LONG_TEXT),
+)
+
+semaphores = _table(
+    "semaphores",
+    _column("id", _KEY, key=True),
+    _column("expires_at", MOMENT),  # when the dispatcher looks at it, if nobody else has
+    _column("state", LONG_TEXT),
+    sa.Index("firm_queue_semaphores_by_expiry", "expires_at"),
+)
+
+# The jobs of each group that have not ended. The database's own ids keep their order.
+members = _table(
+    "members",
+    _column("id", SERIAL, key=True),
+    _column("job_id", _KEY),
+    _column("semaphore", _KEY),
+    sa.Index("firm_queue_members_by_job", "job_id", unique=True),
+    sa.Index("firm_queue_members_in_order", "semaphore", "id", "job_id"),
+)
+
+# The jobs that may still count towards a limit at enqueue.
+places = _table(
+    "places",
+    _column("id", _KEY, key=True),
+    _column("job_id", _KEY),
+    _column("semaphore", _KEY),
+    sa.Index("firm_queue_places_by_semaphore", "semaphore"),
+    rowid=False,
+)
+
+# The unique jobs that have not started.
+uniques = _table(
+    "uniques",
+    _column("id", _KEY, key=True),
+    _column("job_id", _KEY),
+    _column("not_before", MOMENT),
+    rowid=False,
+)
+
+recurring_tasks = _table(
+    "recurring_tasks",
+    _column("id", _KEY, key=True),
+    _column("name", _NAME),
+    _column("plan", LONG_TEXT),
+    _column("in_code", sa.SmallInteger),
+    _column("paused", sa.SmallInteger),
+    _column("next_run", MOMENT),
+    sa.Column("due_at", MOMENT),  # `next_run`, while it may run
+    sa.Column("removed_at", MOMENT),
+    sa.Column("last_run", MOMENT),
+    sa.Column("last_job", _KEY),
+    sa.Index("firm_queue_recurring_tasks_by_time", "due_at"),
+    sa.Index("firm_queue_recurring_tasks_by_source", "in_code"),
+)
+
+recurring_executions = _table(
+    "recurring_executions",
+    _column("id", _KEY, key=True),  # made from the next two, which are thus unique
+    _column("task", _KEY),
+    _column("run_at", MOMENT),
+    _column("job_id", _KEY),
+    sa.Index("firm_queue_recurring_executions_by_age", "run_at"),
+    rowid=False,
 )

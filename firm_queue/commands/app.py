@@ -39,6 +39,7 @@ with_queue = apps.passing(open_queue)
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--group", help="Only jobs of this group."),
         click.option("--label", help="Only jobs with this label."),
         click.option("--name", help="Only jobs with this name."),
         click.option("--queue", help="Only jobs in this queue."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ from firm_queue.running.child import Child
 from firm_queue.settings import Settings
 
 if TYPE_CHECKING:
+    from firm_queue.enqueuer import Enqueuer
     from firm_queue.queue import Queue
 
 
@@ -57,36 +59,53 @@ def drain(app: str, database_url: str | None) -> None:
     queue.close()
 
 
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(
+        [
+            click.option("--args", default="[]", help="Positional arguments, as a JSON list."),
+            click.option("--kwargs", default="{}", help="Keyword arguments, as a JSON object."),
+            click.option("--queue", help="The queue to put it in."),
+            click.option("--priority", type=int, help="Lower runs first."),
+            click.option("--delay", help="Seconds to wait, or a duration such as 5m."),
+            click.option("--label", "labels", multiple=True, help="May be given several times."),
+            click.option("--group", help="Its jobs run one at a time, in order."),
+            click.option("--unique", metavar="KEY", help="Add none while one with this key waits."),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
 @click.command()
-@click.argument("name")
-@click.option("--args", default="[]", help="Positional arguments, as a JSON list.")
-@click.option("--kwargs", default="{}", help="Keyword arguments, as a JSON object.")
-@click.option("--queue", help="The queue to put it in.")
-@click.option("--priority", type=int, help="Lower runs first.")
-@click.option("--delay", help="Seconds to wait, or a duration such as 5m.")
-@click.option("--label", "labels", multiple=True, help="May be given several times.")
+@click.argument("job_name", metavar="NAME")
+@job_options
 @output.json_option
 @with_queue
-def enqueue(
-    source: Queue, /, name: str, args: str, kwargs: str, as_json: bool, **options: Any
-) -> None:
+def enqueue(source: Queue, /, as_json: bool, **given: Any) -> None:
     """Add the job called NAME, and print its id.
 
     Arguments are written as `show --json` prints them.
     """
-    positional, keywords = _parse("--args", args, list), _parse("--kwargs", kwargs, dict)
-    if definition := source._definitions.get(name):
-        try:  # JSON cannot spell an enum or a dataclass, so rebuild them as a worker would
-            positional, keywords = definition.arguments.decode(f"[{args},{kwargs}]")
-        except (ValueError, TypeError) as error:
-            raise click.UsageError(f"The arguments do not fit {name}: {error}") from None
-    elif source._definitions:
-        click.echo(f"Warning: {unknown('job', name, source._definitions)}", err=True)
-    job = source.by_name(name).using(**options).enqueue(*positional, **keywords)
+    enqueuer, args, kwargs = with_arguments(source, **given)
+    job = enqueuer.enqueue(*args, **kwargs)
     if as_json:
         output.as_json({"id": job.id, "state": job.state})
     else:
         click.echo(job.id)
+
+
+def with_arguments(
+    source: Queue, job_name: str, args: str, kwargs: str, **options: Any
+) -> tuple[Enqueuer[...], Sequence[Any], dict[str, Any]]:
+    positional, keywords = _parse("--args", args, list), _parse("--kwargs", kwargs, dict)
+    if definition := source._definitions.get(job_name):
+        try:  # JSON cannot spell an enum or a dataclass, so rebuild them as a worker would
+            positional, keywords = definition.arguments.decode(f"[{args},{kwargs}]")
+        except (ValueError, TypeError) as error:
+            raise click.UsageError(f"The arguments do not fit {job_name}: {error}") from None
+    elif source._definitions:
+        click.echo(f"Warning: {unknown('job', job_name, source._definitions)}", err=True)
+    return source.by_name(job_name).using(**options), positional, keywords
 
 
 def _parse(flag: str, text: str, kind: type) -> Any:

@@ -20,6 +20,29 @@ LOOP = 1
 #: Enqueued by name, from a process that cannot know. The first worker to see it decides.
 UNSORTED = 2
 
+#: The key in a scheduled job's `meta` for the time of its tick.
+TICK = "firm.tick"
+
+
+class Cap(msgspec.Struct, frozen=True, array_like=True):
+    """What a limit asks of one label as a job is enqueued."""
+
+    label: str
+    waiting: int | None
+    total: int | None
+    #: So many in so many microseconds.
+    rate: tuple[int, int] | None
+    drop: bool
+
+
+class Ties(msgspec.Struct, frozen=True, array_like=True):
+    """What makes a job's enqueue or start depend on other jobs."""
+
+    group: str | None
+    unique: str | None
+    replace: bool
+    caps: tuple[Cap, ...]
+
 
 class PreparedJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A job that has been checked and encoded, for `Queue.enqueue_many`."""
@@ -34,6 +57,7 @@ class PreparedJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     delay: int
     at: int | None
     meta: str | None = None
+    ties: Ties | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +99,8 @@ class Job:
     blocked_by: str | None = None
     #: The id of the worker that holds a claimed job.
     worker: str | None = None
+    group: str | None = None
+    unique: str | None = None
 
     @property
     def args(self) -> tuple[Any, ...]:

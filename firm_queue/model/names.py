@@ -1,6 +1,7 @@
 """The rules for the names of queues and labels."""
 
 from collections.abc import Iterable, Mapping
+from uuid import UUID
 
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
@@ -17,6 +18,12 @@ def checked_queue(name: object) -> str:
             "because workers use those to select queues."
         )
     return text
+
+
+def checked_key(kind: str, key: object) -> str:
+    """A limit's label, a group or a unique key, which is often just an id."""
+    is_id = isinstance(key, UUID) or (type(key) is int and abs(key) < 2**256)
+    return checked_name(kind, str(key) if is_id else key)
 
 
 def checked_labels(labels: str | Iterable[str]) -> tuple[str, ...]:

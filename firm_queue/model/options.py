@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypedDict
+from uuid import UUID
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from firm_core.errors import ConfigurationError
-from firm_core.quantities import Duration, microseconds, seconds, to_moment
+from firm_core.quantities import Duration, microseconds, seconds, switch, to_moment
 from firm_core.text import unknown
-from firm_queue.model.names import checked_labels, checked_queue
+from firm_queue.model.names import checked_key, checked_labels, checked_queue
 
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+Key = str | int | UUID
 
 
 class Using(TypedDict, total=False):
@@ -23,6 +26,12 @@ class Using(TypedDict, total=False):
     labels: str | Iterable[str] | None
     delay: Duration | None
     at: datetime | None
+    #: Its jobs run one at a time, in the order of their enqueues.
+    group: Key | None
+    #: While a job of this name with this key is waiting, the enqueue returns that one.
+    unique: Key | None
+    #: With `unique`: the waiting job gets this enqueue's arguments and time.
+    replace: bool | None
 
 
 class Options(Struct, frozen=True):
@@ -31,6 +40,9 @@ class Options(Struct, frozen=True):
     labels: tuple[str, ...] = ()
     delay: int = 0
     at: int | None = None
+    group: str | None = None
+    unique: str | None = None
+    replace: bool = False
 
     def changed(self, given: Mapping[str, Any]) -> "Options":
         """These options with `given` checked and laid over them. Labels add up."""
@@ -46,6 +58,8 @@ class Options(Struct, frozen=True):
             changes = {"delay": 0, "at": None, **changes}
         if "labels" in changes:
             changes["labels"] = checked_labels(self.labels + changes["labels"])
+        if changes.get("replace") and not changes.get("unique", self.unique):
+            raise ConfigurationError("replace=True goes with unique=, which says what to replace.")
         return replace(self, **changes) if changes else self
 
 
@@ -72,4 +86,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "labels": checked_labels,
     "delay": lambda value: microseconds(seconds("delay", value)),
     "at": _at,
+    "group": lambda value: checked_key("group", value),
+    "unique": lambda value: checked_key("unique key", value),
+    "replace": lambda value: switch("replace", value),
 }

@@ -24,6 +24,13 @@ class Claim(msgspec.Struct, gc=False):
     meta: str | None
     #: None until they are loaded, if they are large.
     arguments: str | None
+    group: str | None = None
+    unique: str | None = None
+    #: The keys of the semaphores in which it has a slot, and whether one of them has a rate.
+    slots: tuple[str, ...] = ()
+    is_paced: bool = False
+    #: The monotonic time at which it started.
+    started: float = 0
     #: After this monotonic time the claim may have been recovered, so the job must not start.
     safe_until: float = 0
 
@@ -48,6 +55,8 @@ class Outcome(msgspec.Struct):
     report: Report | None = None
     #: Set when the job runs again: the seconds until it is due.
     delay: float | None = None
+    #: Set when a semaphore blocks it: its key, and for a limit the worker's rulebook.
+    waits_at: tuple[str, str | None] | None = None
 
 
 def released(claim: Claim) -> Outcome:

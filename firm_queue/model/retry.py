@@ -1,12 +1,11 @@
 """What happens to a job that raises."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Self
+from dataclasses import KW_ONLY, dataclass
 
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, count, seconds
-from firm_core.text import unknown
+from firm_core.text import refusing_unknown_options
 
 Errors = type[BaseException] | Sequence[type[BaseException]]
 
@@ -18,6 +17,7 @@ def error_types(name: str, value: object) -> tuple[type[BaseException], ...]:
     return types
 
 
+@refusing_unknown_options
 @dataclass(frozen=True)
 class Retry:
     """Run a job up to `attempts` times in all, while it raises one of the errors in `on`.
@@ -32,11 +32,6 @@ class Retry:
     backoff: Duration = 3
     max_backoff: Duration = 3600
     jitter: float = 0.25
-
-    def __new__(cls, *args: object, **options: object) -> Self:
-        for name in options.keys() - (known := {field.name for field in fields(cls)}):
-            raise unknown("Retry option", name, known)
-        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attempts", count("attempts", self.attempts))

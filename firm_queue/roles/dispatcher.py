@@ -1,5 +1,6 @@
-"""The dispatcher: makes due jobs ready, recovers dead workers' jobs, and applies the retention."""
+"""The dispatcher: makes due and unblocked jobs ready, recovers dead workers' jobs, and prunes."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from firm_core.text import counted
 from firm_core.transactions import Transaction
 from firm_queue.running.announcer import Announcer
 from firm_queue.runtime import Runtime
-from firm_queue.store import dispatch, prune, recover
+from firm_queue.store import dispatch, prune, recover, review
 from firm_queue.store.recover import Recovery
 
 _WAIT_AT_STOP = 5
@@ -61,10 +62,10 @@ class Dispatcher:
 
     def tick(self) -> float:
         self._recover_exits()
-        wait = min(self._dispatch(), self._upkeep_interval)
+        wait = min(self._dispatch(), self._review(), self._upkeep_interval)
         if monotonic() >= self._upkeep_at:
             self._recover_silent()
-            if self._fail_unknown() | self._prune():
+            if self._fail_unknown() | self._judge_again() | self._prune():
                 return min(wait, 0.01)  # there is more; the pause lets others have SQLite's lock
             self._upkeep_at = monotonic() + 0.9 * self._upkeep_interval
         return wait
@@ -77,6 +78,22 @@ class Dispatcher:
             return min(left + 0.001, self._settings.dispatch_interval)
         moved = self._database.write(dispatch.dispatch, wake=True)
         return 0.002 if moved else self._settings.poll_interval
+
+    def _review(self) -> float:
+        left = self._database.read(review.seconds_to_next)
+        if left is None or left > 0:
+            return math.inf if left is None else left + 0.001
+        reviewed, called = self._database.write(review.review)
+        if called:
+            self._database.wakeups.committed()
+        return 0.002 if reviewed else self._settings.poll_interval
+
+    def _judge_again(self) -> bool:
+        """After a deploy has changed the limits, the new code decides who waits."""
+        return any(
+            self._database.write(partial(review.judge_again, rulebook=rulebook), wake=True)
+            for rulebook in self._database.read(review.outdated_rulebooks)
+        )
 
     def _recover_exits(self) -> None:
         while self._exits:

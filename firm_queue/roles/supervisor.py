@@ -1,4 +1,4 @@
-"""The supervisor: keeps the worker processes running, and runs the dispatcher beside them."""
+"""The supervisor: keeps the worker processes running, and runs the other roles beside them."""
 
 import math
 import os
@@ -8,6 +8,7 @@ from firm_core.errors import DatabaseError
 from firm_core.roles import RoleLoop
 from firm_core.text import counted
 from firm_queue.roles.dispatcher import Dispatcher, Exit
+from firm_queue.roles.scheduler import Scheduler
 from firm_queue.running.child import FAILED_TO_START, TIME_TO_LEAVE, Child
 from firm_queue.runtime import Runtime
 from firm_queue.store import register
@@ -26,6 +27,7 @@ class Supervisor:
         # On a thread of its own, so that a database that hangs delays no restart and no stop.
         self._roll_call = RoleLoop("roll call", self._call_the_roll, runtime.events)
         self._dispatcher = Dispatcher(runtime)
+        self._scheduler = Scheduler(runtime)
         self._children = [first]
         self._start_after = 0.0
         self._grace_ends = math.inf
@@ -35,9 +37,11 @@ class Supervisor:
         events.emit("supervisor_started", f"Supervisor (pid {os.getpid()}) runs {workers}")
         self._children[0].begin(self._settings.shutdown_grace)
         self._dispatcher.start()
+        self._scheduler.start()
         self._roll_call.start()
         self._role.run()
         self._roll_call.stop()
+        self._scheduler.stop()
         self._dispatcher.stop()
         events.emit("supervisor_stopped", "Supervisor stopped")
 

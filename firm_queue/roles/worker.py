@@ -18,6 +18,7 @@ from firm_queue.running.announcer import Announcer
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.floor import Floor
 from firm_queue.running.lifespan import Lifespan
+from firm_queue.running.pacer import Pacer
 from firm_queue.running.tenure import Tenure
 from firm_queue.runtime import Runtime
 from firm_queue.store.claim import Request, has_work
@@ -50,7 +51,8 @@ class Worker:
         self._floor = Floor(runtime, self._loop, self.role.wake)
         self._hooks = HookThread(runtime.events, self._loop.run)
         self._announcer = Announcer(runtime, self._hooks)
-        self._known: dict[str, int] = {}
+        self._pacer = Pacer()
+        self._code = Request([], {})
         self._given_up_because = ""
         self._refused_at = math.inf
         self._said_stopping = False
@@ -127,6 +129,8 @@ class Worker:
         request = self._request()
         if (
             outcomes
+            or request.started
+            or request.visits
             or self._tenure.has_news(stopping=stopping)
             # Look before writing: an idle worker must not take SQLite's lock at each poll.
             or (request.wants and self._runtime.database.read(partial(has_work, request=request)))
@@ -134,11 +138,17 @@ class Worker:
             self._tenure.propose(outcomes, request, stopping=stopping)
 
     def _request(self) -> Request:
-        if len(self._known) != len(self._runtime.definitions):
-            self._known = self._runtime.lanes()
+        runtime = self._runtime
+        if len(self._code.known) != len(runtime.definitions):
+            known = runtime.lanes()  # first, so that the rules cover all of them
+            self._code = Request([], known, rules=runtime.rules(), rulebook=self._tenure.rulebook)
         most = 0 if self._hooks.backlog > _HOOK_BACKLOG else self.lifespan.room(self._floor.held)
         wants = self._floor.wants(self._claim_limit if most is None or most > 0 else 0)
-        return Request(wants, self._known, most)
+        code, pacer = self._code, self._pacer
+        started, visits = pacer.started(), pacer.visits()
+        return Request(
+            pacer.widened(wants), code.known, most, code.rules, code.rulebook, started, visits
+        )
 
     def _apply(self, reply: Reply) -> bool:
         """Returns whether to go straight on to the next tick."""
@@ -146,15 +156,21 @@ class Worker:
         if reply.paused:
             self._floor.pause(reply.paused)
         safe_until = 0 if stopping else reply.alive_at + self._settings.stall_timeout
-        self._floor.receive(reply.claims, safe_until)
+        claims = reply.admission.claims
+        self._floor.receive(claims, self._code.known, safe_until)
+        self._pacer.hear(reply)
         self._announcer.outcomes(reply.recorded)
         if stopping:
             return not self._floor.held
-        claimed = sum(map(len, reply.claims))
-        if claimed:
+        claimed = sum(map(len, claims))
+        if claimed or any(reply.admission.refused):
             self._active_at = monotonic()
             self._claim_limit = claim_limit(self._claim_limit, took)
-        return should_overlap(claimed, took) and not self._runtime.database.is_resting
+        if self._pacer.is_sifting:
+            return True
+        # Jobs with slots are better finished first, as the next claim's may need those.
+        may_overlap = not (reply.admission.refused or self._runtime.database.is_resting)
+        return may_overlap and should_overlap(claimed, took)
 
     def _wait(self) -> float:
         # After news or work, look again soon: wake-ups are coalesced, and may precede their commit.
@@ -164,6 +180,7 @@ class Worker:
             _WATCH_INTERVAL if self._floor.needs_watching else math.inf,
             self._settings.poll_interval,
             self._tenure.heartbeat.due_in,
+            self._pacer.due_in,
             self.lifespan.time_left,
         )
 

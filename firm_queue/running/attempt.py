@@ -91,6 +91,7 @@ def _start(claim: Claim) -> float | None:
     if claim.arguments is None or now > claim.safe_until:
         return None
     current_claim.set(claim)
+    claim.started = now
     return now
 
 

@@ -3,9 +3,11 @@
 import json
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from firm_core import codec
+from firm_queue.model.job import TICK
 from firm_queue.model.outcome import Claim
 
 current_claim: ContextVar[Claim] = ContextVar("firm_queue_claim")
@@ -30,6 +32,15 @@ class RunningJob:
         meta = codec.decode(claim.meta) if claim.meta else {}
         attempt = claim.attempts + 1
         return cls(claim.id, claim.name, claim.queue, claim.priority, attempt, labels, meta, claim)
+
+    @property
+    def group(self) -> str | None:
+        return self._claim.group
+
+    @property
+    def tick(self) -> datetime | None:
+        """The time for which a schedule made this job."""
+        return self.meta.get(TICK)
 
     @property
     def args(self) -> tuple[Any, ...]:

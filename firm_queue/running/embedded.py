@@ -12,10 +12,11 @@ from firm_core.errors import ConfigurationError
 from firm_core.transactions import Transaction
 from firm_queue.model.job import LOOP, THREAD
 from firm_queue.roles.dispatcher import Dispatcher
+from firm_queue.roles.scheduler import Scheduler
 from firm_queue.roles.worker import Worker
 from firm_queue.running.current import current_claim
 from firm_queue.runtime import Runtime
-from firm_queue.store import dispatch, read
+from firm_queue.store import dispatch, read, review
 from firm_queue.store.claim import Request, Want, has_work
 
 T = TypeVar("T")
@@ -34,8 +35,13 @@ class Running:
         self._thread: threading.Thread | None = None
         self._stopping = False
         self._jobs = 0
+        self._scheduler = Scheduler(runtime)
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._start_working(loop)
+        self._scheduler.start()
+
+    def _start_working(self, loop: asyncio.AbstractEventLoop | None) -> None:
         if self._thread:
             raise ConfigurationError(
                 "These roles have been started. Call running() again for more."
@@ -55,6 +61,7 @@ class Running:
             return
         try:
             self.ask_to_stop(grace)
+            self._scheduler.stop()
             self._thread.join()
         except BaseException:
             self.ask_to_stop(0)
@@ -66,7 +73,7 @@ class Running:
     def drain(self, loop: asyncio.AbstractEventLoop | None = None) -> int:
         if current_claim.get(None):
             raise ConfigurationError("drain() inside a job would wait for that job for ever.")
-        self.start(loop)
+        self._start_working(loop)
         try:
             while not self._stopping:
                 # The worker would try for ever, but here someone is waiting for an answer.
@@ -147,6 +154,7 @@ class Running:
         return not (
             any_claimed()
             or (dispatch.seconds_to_next(tx) or 0) < 0
+            or review.is_unsettled(tx)
             or has_work(tx, Request(wants, self._runtime.lanes()))
             or any_claimed()
         )

@@ -1,6 +1,6 @@
 """All the jobs that a worker holds, between their claim and the writing of their outcome."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from time import monotonic, sleep
 
 from firm_queue.model.crashes import runs_alone_at
@@ -20,7 +20,6 @@ _WAIT_AFTER_INTERRUPT = 0.5
 class Floor:
     def __init__(self, runtime: Runtime, loop: EventLoop, wake: Callable[[], None]) -> None:
         settings, attempts = runtime.settings, Attempts(runtime, loop.run)
-        self._definitions = runtime.definitions
         self._runs_alone_at = runs_alone_at(settings.crash_limit)
         self._lanes: list[Lane] = []
         for pool in settings.queues:
@@ -55,9 +54,18 @@ class Floor:
                 wants.append(Want(lane.pool, lane.kind, count))
         return wants
 
-    def receive(self, claims: Sequence[Sequence[Claim]], safe_until: float) -> None:
+    def receive(
+        self, claims: Sequence[Sequence[Claim]], known: Mapping[str, int], safe_until: float
+    ) -> None:
         runnable = [
-            (lane, [claim for claim in some if self._admit(lane, claim, safe_until)])
+            (
+                lane,
+                [
+                    claim
+                    for claim in some
+                    if self._admit(lane, claim, known.get(claim.name), safe_until)
+                ],
+            )
             for lane, some in zip(self._wanting, claims, strict=True)
         ]
         for lane, some in runnable:
@@ -104,14 +112,13 @@ class Floor:
             outcomes += self.collect()
         return outcomes
 
-    def _admit(self, lane: Lane, claim: Claim, safe_until: float) -> bool:
+    def _admit(self, lane: Lane, claim: Claim, kind: int | None, safe_until: float) -> bool:
         """Whether the job simply runs in `lane`. If not, this deals with it."""
-        job = self._definitions.get(claim.name)
         claim.safe_until = safe_until
-        if job is None:
+        if kind is None:
             self._unstarted.append(Outcome(claim, "blocked"))
-        elif job.lane != lane.kind:  # a deploy has turned a `def` into an `async def`, or back
-            claim.lane = job.lane
+        elif kind != lane.kind:  # a deploy has turned a `def` into an `async def`, or back
+            claim.lane = kind
             self._unstarted.append(released(claim))
         elif claim.crashes >= self._runs_alone_at and not self._suspect:
             self._suspect, self._suspects_lane = claim, lane

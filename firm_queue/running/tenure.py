@@ -10,12 +10,13 @@ from firm_core.names import LONGEST_NAME
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Outcome
 from firm_queue.running.heartbeat import Heartbeat
-from firm_queue.runtime import Runtime
-from firm_queue.store import register
+from firm_queue.runtime import Runtime, plans_of
+from firm_queue.store import register, release
 from firm_queue.store.claim import Request
 from firm_queue.store.exchange import Exchange, Reply
 from firm_queue.store.record import record
 from firm_queue.store.recover import recover
+from firm_queue.store.semaphores import Semaphores
 
 
 class Tenure:
@@ -23,6 +24,7 @@ class Tenure:
         self.heartbeat = Heartbeat(runtime, worker_id)
         #: The exchange that is not known to have committed. After an error it must be run again.
         self.pending: Exchange | None = None
+        self.rulebook = runtime.rulebook()
         self._runtime = runtime
         self._id = worker_id
         self._dead_after = runtime.settings.dead_after
@@ -51,6 +53,8 @@ class Tenure:
         self.pending = None
         if reply:
             self.heartbeat.beaten(reply.alive_at)
+            if reply.has_called:
+                self._runtime.database.wakeups.committed()
         return reply
 
     def leave(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], int]:
@@ -67,6 +71,8 @@ class Tenure:
             pid=os.getpid(),
             queues=";".join(pool.text for pool in self._runtime.settings.queues),
             job_names=self._runtime.lanes(),
+            rulebook=self.rulebook,
+            schedules=plans_of(self._runtime.definitions),
             dead_after=self._dead_after,
         )
 
@@ -75,5 +81,8 @@ class Tenure:
         if self.pending and (reply := self.pending.run(tx)):
             recorded += reply.recorded
         if register.beat(tx, self._id, self._dead_after):
-            recorded += record(tx, self._id, [outcome for outcome in outcomes if outcome.ended])
+            last = record(tx, self._id, [outcome for outcome in outcomes if outcome.ended])
+            release.after_runs(tx, semaphores := Semaphores(tx), last)
+            semaphores.save()
+            recorded += last
         return recorded, len(recover(tx, self._id, "stopped", None).outcomes)

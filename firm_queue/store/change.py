@@ -2,18 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 
-from firm_core.primitives import Expression, Keyed, Move
+from firm_core.primitives import Expression, Fetch, Keyed, Move
 from firm_core.sql import constant, now
 from firm_core.transactions import Transaction
 from firm_queue.model.job import State
-from firm_queue.schema import EXECUTIONS
+from firm_queue.schema import EXECUTIONS, TABLES, jobs
+from firm_queue.store import groups, release, uniques
 
-Change = Mapping[State, Move]
+Change = Mapping[State, list[Move]]
+
+_TIES = Fetch(jobs, list(jobs.c["name", "group_name", "unique_name"]))
 
 
 def _change(sources: Sequence[State], target: State, **values: Expression) -> Change:
     return {
-        source: Move(Keyed(EXECUTIONS[source]), EXECUTIONS[target], {"since": now(), **values})
+        source: [
+            Move(Keyed(table), EXECUTIONS[target], {"since": now(), **values})
+            for state, table in TABLES
+            if state == source
+        ]
         for source in sources
     }
 
@@ -32,6 +39,24 @@ DISCARD = _change([*_WAITING, "failed"], "discarded")
 CANCEL = _change(_WAITING, "cancelled")
 
 
-def apply(tx: Transaction, moves: Sequence[Move], ids: Sequence[str]) -> int:
-    """Returns how many of the jobs were in a state that one of `moves` starts from."""
-    return sum(len(tx.move(move, {"keys": ids})) for move in moves)
+def apply(tx: Transaction, how: Change, states: Sequence[State], ids: Sequence[str]) -> int:
+    """Returns how many of the jobs were in one of `states`."""
+    moves = [move for state in states for move in how[state]]
+    ties = {job: rest for job, *rest in tx.fetch(_TIES, ids)}
+    if how is RETRY:
+        moved = _move(tx, moves, ids)
+        grouped = {job: ties[job][1] for job in sorted(moved) if job in ties and ties[job][1]}
+        present = groups.places_of(tx, grouped)  # a failed one has never left
+        groups.join(tx, [pair for pair in grouped.items() if pair[0] not in present])
+        return len(moved)
+    # Before the jobs' rows, as a caller who replaces a twin takes them in that order.
+    keys = uniques.lock_those_of(tx, [(job, name, key) for job, (name, _, key) in ties.items()])
+    moved = _move(tx, moves, ids)
+    moved |= _move(tx, moves, [job for job in ids if job not in moved])  # a waiter may be called
+    uniques.free(tx, [key for job, key in keys.items() if job in moved])
+    release.after_removal(tx, {job: ties[job][1] for job in moved if job in ties})
+    return len(moved)
+
+
+def _move(tx: Transaction, moves: Sequence[Move], ids: Sequence[str]) -> set[str]:
+    return {job for move in (moves if ids else ()) for (job,) in tx.move(move, {"keys": ids})}

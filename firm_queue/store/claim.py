@@ -1,8 +1,8 @@
 """Move waiting jobs into a worker's hands."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from operator import itemgetter
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from firm_queue.model.job import LOOP, THREAD, UNSORTED
 from firm_queue.model.outcome import Claim
 from firm_queue.model.pace import MOST_CLAIMED
 from firm_queue.model.selection import Pool
+from firm_queue.model.semaphore import Rule
 from firm_queue.schema import claimed, jobs, ready
 from firm_queue.store import find
 from firm_queue.store.find import Source, Survey
@@ -25,7 +26,10 @@ _INLINE_SIZE = 12_000
 CLAIM_COLUMNS = ("queue", "priority", "lane", "due_at", "attempts", "crashes")
 
 _SMALL_ARGUMENTS = sa.case((jobs.c.size <= constant(_INLINE_SIZE), jobs.c.arguments))
-_DETAILS = Fetch(jobs, [jobs.c.name, jobs.c.labels, jobs.c.meta, _SMALL_ARGUMENTS])
+_DETAILS = Fetch(
+    jobs,
+    [*jobs.c["name", "labels", "meta"], _SMALL_ARGUMENTS, *jobs.c["group_name", "unique_name"]],
+)
 _ARGUMENTS = Statement(sa.select(jobs.c.arguments).where(jobs.c.id == param("id", jobs.c.id)))
 _NAME = sa.select(jobs.c.name).where(jobs.c.id == ready.c.job_id).scalar_subquery()
 _SORT = Statement(
@@ -40,6 +44,8 @@ class Want:
     pool: Pool
     lane: int
     count: int
+    #: So many more are looked at, to block those that are over a limit. The others go back.
+    spare: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,16 @@ class Request:
     known: Mapping[str, int]
     #: A limit on all the wants together.
     most: int | None = None
+    #: For each limited job name, the rules for given arguments; and the key of all those.
+    rules: Mapping[str, Callable[[str], Sequence[Rule]]] = field(default_factory=dict)
+    rulebook: str = ""
+    #: Jobs under a rate that have started, and semaphores to lock in any case.
+    started: Sequence[Claim] = ()
+    visits: Sequence[str] = ()
+
+    @property
+    def room(self) -> int:
+        return sum(want.count for want in self.wants) if self.most is None else self.most
 
 
 def has_work(tx: Transaction, request: Request) -> bool:
@@ -69,13 +85,13 @@ def claim(tx: Transaction, survey: Survey, worker_id: str, request: Request) -> 
             _sort(tx, find.ready_sources(tx, survey, pool, UNSORTED), async_names)
         survey = find.survey(tx)
     claims = []
-    room = sum(want.count for want in request.wants) if request.most is None else request.most
+    room = request.room
     for want in request.wants:
-        rows = _take(
-            tx, _sources(tx, survey, want, request.known), worker_id, min(want.count, room)
-        )
+        count = min(want.count, room)
+        sources = _sources(tx, survey, want, request.known)
+        rows = _take(tx, sources, worker_id, count and count + want.spare)
         claims.append(with_details(tx, rows))
-        room -= len(rows)
+        room -= min(len(rows), count)
     return claims
 
 
@@ -87,6 +103,12 @@ def with_details(tx: Transaction, rows: Sequence[Row]) -> list[Claim]:
     # A job whose record was deleted by hand has no name. It blocks, and in time fails, visibly.
     missing = ("(deleted)", None, None, "[[],{}]")
     return [Claim(*row, *details.get(row[0], missing)) for row in rows]
+
+
+def reload(tx: Transaction, claims: Sequence[Claim]) -> None:
+    by_id = {claim.id: claim for claim in claims}
+    for job_id, _, _, meta, arguments, *_ in tx.fetch(_DETAILS, list(by_id)) if claims else ():
+        by_id[job_id].meta, by_id[job_id].arguments = meta, arguments
 
 
 def load_arguments(tx: Transaction, job_id: str) -> str:

@@ -10,7 +10,7 @@ from firm_core.transactions import Transaction
 from firm_queue.errors import UnknownJob
 from firm_queue.model.outcome import Outcome, describe
 from firm_queue.schema import blocked, ready, scheduled
-from firm_queue.store import find, register
+from firm_queue.store import find, register, uniques
 from firm_queue.store.claim import CLAIM_COLUMNS, with_details
 from firm_queue.store.record import place
 
@@ -72,6 +72,8 @@ def fail_unknown(tx: Transaction, name: str, queue: str, patience: float) -> lis
     report = describe(error)
     outcomes = [Outcome(claim, "failed", report=report) for claim in with_details(tx, rows)]
     place(tx, outcomes)
+    held = [(one.claim.id, name, one.claim.unique) for one in outcomes]
+    uniques.free(tx, list(uniques.lock_those_of(tx, held).values()))
     return outcomes
 
 

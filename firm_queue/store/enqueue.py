@@ -1,17 +1,26 @@
-"""Add jobs. These are plain inserts of new keys, so they wait for nobody and hold nobody up."""
+"""Add jobs. But for `screen`, these are inserts of new keys, which wait for and hold up nobody."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from firm_core import keys
 from firm_core.primitives import Inserts
 from firm_core.sql import constant, now, param
 from firm_core.statements import Row
 from firm_core.transactions import Transaction
-from firm_queue.model.job import PreparedJob
+from firm_queue.errors import LimitReached
+from firm_queue.model.job import Job, PreparedJob, Ties
+from firm_queue.model.outcome import Claim, Outcome, describe
 from firm_queue.schema import jobs, labels, ready, scheduled
+from firm_queue.store import debounce, groups, read
+from firm_queue.store.record import place
+from firm_queue.store.screen import Candidate, Verdicts, screen
+
+# A chunk stays well inside MariaDB's 16 MB packet, even when escaping doubles it twice.
+_CHUNK_JOBS = 10_000
+_CHUNK_BYTES = 2**20
 
 _ID = param("id", jobs.c.id)
 _READY_JOB = Inserts(
@@ -35,7 +44,7 @@ _READY_JOB = Inserts(
 
 def is_plain(job: PreparedJob) -> bool:
     """Whether `enqueue_plain` can add it."""
-    return not job.delay and job.at is None and not job.labels
+    return not job.delay and job.at is None and not job.labels and job.ties is None
 
 
 def enqueue_plain(tx: Transaction, job_id: str, job: PreparedJob) -> None:
@@ -55,31 +64,113 @@ def enqueue_plain(tx: Transaction, job_id: str, job: PreparedJob) -> None:
     )
 
 
-def enqueue(tx: Transaction, numbers: range, chunks: Iterable[list[PreparedJob]]) -> int:
-    """Add any jobs, with the keys that `numbers` spell. Returns the database's time."""
-    moment = tx.now()
-    ids = map(keys.spell, numbers)
-    for chunk in chunks:
-        job_rows: list[Row] = []
-        label_rows: list[Row] = []
-        ready_rows: list[Row] = []
-        scheduled_rows: list[Row] = []
-        for job, job_id in zip(chunk, ids, strict=False):
-            listed = None
-            if job.labels:
-                listed = json.dumps(job.labels)
-                label_rows += [(job_id, label) for label in job.labels]
-            size = len(job.arguments)
-            job_rows.append((job_id, job.name, moment, size, listed, job.meta, job.arguments))
-            due = due_at(job, moment)
-            execution = (job_id, job.queue, job.priority, job.lane, due, 0, 0, moment)
-            (scheduled_rows if due > moment else ready_rows).append(execution)
-        # Executions last: on a caller's autocommit connection, they are what makes a job exist.
-        tx.insert_many(jobs, job_rows)
-        tx.insert_many(labels, label_rows)
-        tx.insert_many(scheduled, scheduled_rows)
-        tx.insert_many(ready, ready_rows)
-    return moment
+@dataclass
+class Added:
+    #: The database's time.
+    moment: int
+    verdicts: Verdicts
+    #: As far as the transaction can see them.
+    twins: dict[str, Job] = field(default_factory=dict)
+
+
+def chunked(jobs: Iterable[PreparedJob]) -> Iterator[list[PreparedJob]]:
+    chunk, size = [], 0
+    for job in jobs:
+        chunk.append(job)
+        size += len(job.name) + len(job.arguments)
+        if job.labels or job.meta or job.ties:
+            size += len(job.meta or "") + sum(map(len, job.labels)) + 400 * bool(job.ties)
+        if len(chunk) == _CHUNK_JOBS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def to_screen(jobs: Iterable[PreparedJob], start: int = 0) -> list[tuple[int, str, Ties]]:
+    """The place, name and ties of those that are unique, or have a limit at enqueue."""
+    return [
+        (place, job.name, job.ties)
+        for place, job in enumerate(jobs, start)
+        if job.ties and (job.ties.unique or job.ties.caps)
+    ]
+
+
+def enqueue(
+    tx: Transaction,
+    ids: Iterator[str],
+    chunks: Iterable[list[PreparedJob]],
+    candidates: Sequence[Candidate],
+    *,
+    is_callers: bool,
+) -> Added:
+    """Add any jobs, with these ids, or none if the verdicts have a refusal."""
+    verdicts = screen(tx, candidates, is_callers=is_callers) if candidates else Verdicts()
+    added = Added(tx.now(), verdicts)
+    for chunk in () if verdicts.refusal else chunks:
+        pairs: Iterable[tuple[PreparedJob, str]] = zip(chunk, ids, strict=False)
+        if not verdicts.twins:
+            _insert(tx, pairs, added.moment, verdicts.dropped)
+            continue
+        pairs = list(pairs)
+        new = [pair for pair in pairs if pair[1] not in verdicts.twins]
+        _insert(tx, new, added.moment, verdicts.dropped)
+        _meet_twins(
+            tx, [(job, verdicts.twins[i]) for job, i in pairs if i in verdicts.twins], added
+        )
+    return added
+
+
+def _insert(
+    tx: Transaction,
+    pairs: Iterable[tuple[PreparedJob, str]],
+    moment: int,
+    dropped: Mapping[str, LimitReached],
+) -> None:
+    job_rows: list[Row] = []
+    label_rows: list[Row] = []
+    ready_rows: list[Row] = []
+    scheduled_rows: list[Row] = []
+    members: list[tuple[str, str]] = []
+    discards: list[Outcome] = []
+    for job, job_id in pairs:
+        listed = group = unique = None
+        if job.labels:
+            listed = json.dumps(job.labels)
+            label_rows += [(job_id, label) for label in job.labels]
+        if job.ties:
+            group, unique = job.ties.group, job.ties.unique
+        text = job.arguments
+        job_rows.append(
+            (job_id, job.name, moment, len(text), listed, job.meta, group, unique, text)
+        )
+        due = due_at(job, moment)
+        if dropped and job_id in dropped:
+            claim = Claim(
+                job_id, job.queue, job.priority, job.lane, due, 0, 0, "", None, None, None
+            )
+            discards.append(Outcome(claim, "discarded", report=describe(dropped[job_id])))
+            continue
+        if group:
+            members.append((job_id, group))
+        execution = (job_id, job.queue, job.priority, job.lane, due, 0, 0, moment)
+        (scheduled_rows if due > moment else ready_rows).append(execution)
+    # Executions last: on a caller's autocommit connection, they are what makes a job exist.
+    tx.insert_many(jobs, job_rows)
+    tx.insert_many(labels, label_rows)
+    groups.join(tx, members)
+    tx.insert_many(scheduled, scheduled_rows)
+    tx.insert_many(ready, ready_rows)
+    place(tx, discards)
+
+
+def _meet_twins(tx: Transaction, pairs: Sequence[tuple[PreparedJob, str]], added: Added) -> None:
+    latest = {twin: job for job, twin in pairs if job.ties and job.ties.replace}
+    for twin, job in latest.items():
+        if twin not in added.verdicts.dropped:
+            due = due_at(job, added.moment)
+            debounce.replace(tx, twin, job, due, is_delayed=due > added.moment)
+    added.twins |= {job.id: job for job in read.by_ids(tx, {twin for _, twin in pairs})}
 
 
 def due_at(job: PreparedJob, moment: int) -> int:

@@ -1,21 +1,26 @@
 """A worker's one transaction: it beats, records many outcomes and claims many jobs."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from firm_core.transactions import Transaction
-from firm_queue.model.outcome import Claim, Outcome
-from firm_queue.store import find, register
+from firm_queue.model.outcome import Outcome
+from firm_queue.store import find, register, release
+from firm_queue.store.admit import Admission, admit
 from firm_queue.store.claim import Request, claim
 from firm_queue.store.record import record
+from firm_queue.store.semaphores import Semaphores
 
 
 @dataclass(frozen=True)
 class Reply:
     recorded: list[Outcome]
-    #: One list for each want.
-    claims: list[list[Claim]]
+    admission: Admission
+    #: Whether it has left jobs ready that were blocked.
+    has_called: bool
+    #: The seconds until each of some labels' rates has room for a waiter.
+    opening: Mapping[str, float]
     paused: Collection[str]
     #: A monotonic time from before the heartbeat.
     alive_at: float
@@ -44,8 +49,18 @@ class Exchange:
                 return replace(self._last_try, alive_at=alive_at)
             return None
         self.meanwhile()
+        request, semaphores = self.request, Semaphores(tx)
         recorded = record(tx, self.worker_id, self.outcomes)
+        # First, so that the waiters who are next compete for the threads that have come free.
+        release.after_runs(tx, semaphores, recorded, request.started, request.visits)
         survey = find.survey(tx)
-        claims = claim(tx, survey, self.worker_id, self.request)
-        self._last_try = Reply(recorded, claims, survey.paused, alive_at)
+        claims = claim(tx, survey, self.worker_id, request)
+        admission = admit(tx, semaphores, self.worker_id, request, claims)
+        semaphores.save()
+        kept = (one.id for some in admission.claims for one in some)
+        has_called = bool(semaphores.called and semaphores.called.difference(kept))
+        recorded += admission.outcomes
+        self._last_try = Reply(
+            recorded, admission, has_called, semaphores.openings(), survey.paused, alive_at
+        )
         return self._last_try

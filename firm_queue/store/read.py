@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -13,32 +13,33 @@ from firm_core.sql import constant, one_of, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import STATES, Failure, Job, QueueInfo, State
-from firm_queue.schema import EXECUTIONS, claimed, failures, jobs, labels
+from firm_queue.model.semaphore import Slots, Turn
+from firm_queue.schema import TABLES, claimed, failures, jobs, labels
+from firm_queue.store import semaphores
 from firm_queue.store.pause import paused_queues
 
 _LIVE: tuple[State, ...] = ("scheduled", "ready", "blocked", "claimed", "failed")
 _BLOCKED_BY = "no worker that serves its queue has known the name {!r} yet"
 
 _COUNTS = Statement(
-    sa.select(
-        *(sa.select(sa.func.count()).select_from(t).scalar_subquery() for t in EXECUTIONS.values())
-    )
+    sa.select(*(sa.select(sa.func.count()).select_from(t).scalar_subquery() for _, t in TABLES))
 )
 _COUNTS_BY_QUEUE = Statement(
     sa.union_all(
         *(
             sa.select(constant(state), table.c.queue, sa.func.count()).group_by(table.c.queue)
-            for state, table in EXECUTIONS.items()
+            for state, table in TABLES
             if state in _LIVE
         )
     )
 )
 _CLAIMED_QUEUES = Statement(sa.select(claimed.c.queue).distinct())
 _RECORDS = Statement(
-    sa.select(*jobs.c["id", "name", "labels", "enqueued_at", "arguments"]).where(
-        one_of(jobs.c.id, "ids")
-    )
+    sa.select(
+        *jobs.c["id", "name", "labels", "enqueued_at", "arguments", "group_name", "unique_name"]
+    ).where(one_of(jobs.c.id, "ids"))
 )
+_LABELS = Statement(sa.select(labels).where(one_of(labels.c.job_id, "ids")))
 _FAILURES = Statement(
     sa.select(*failures.c["job_id", "attempt", "error", "message", "traceback", "failed_at"])
     .where(one_of(failures.c.job_id, "ids"))
@@ -47,14 +48,17 @@ _FAILURES = Statement(
 
 
 def counts(tx: Transaction) -> dict[State, int]:
-    return dict(zip(EXECUTIONS, tx.rows(_COUNTS)[0], strict=True))
+    found = dict.fromkeys(STATES, 0)
+    for (state, _), count in zip(TABLES, tx.rows(_COUNTS)[0], strict=True):
+        found[state] += count
+    return found
 
 
 def queues(tx: Transaction) -> list[QueueInfo]:
     paused = paused_queues(tx)
     found: dict[str, dict[State, int]] = defaultdict(lambda: dict.fromkeys(_LIVE, 0))
     for state, queue, count in tx.rows(_COUNTS_BY_QUEUE):
-        found[queue][state] = count
+        found[queue][state] += count
     return [QueueInfo(name, name in paused, found[name]) for name in sorted({*found, *paused})]
 
 
@@ -71,19 +75,48 @@ def ids(
 def search(
     tx: Transaction, filters: Mapping[str, str], limit: int, states: Sequence[State] = STATES
 ) -> list[Job]:
-    """The newest jobs that match all `filters`: id, before, queue, name and label."""
-    executions = _executions(tx, states, filters, limit)
+    """The newest jobs that match all `filters`: id, before, queue, name, label and group."""
+    return _in_full(tx, _executions(tx, states, filters, limit))
+
+
+def by_ids(tx: Transaction, wanted: Collection[str]) -> list[Job]:
+    return _in_full(tx, _executions(tx, STATES, {"ids": wanted}, len(wanted))) if wanted else []
+
+
+def states_of(tx: Transaction, wanted: Collection[str]) -> dict[str, State]:
+    rows = _executions(tx, STATES, {"ids": wanted}, len(wanted)) if wanted else ()
+    return {row[0]: row[1] for row in rows}
+
+
+def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
     params = {"ids": [row[0] for row in executions]}
     records = {row[0]: row for row in tx.rows(_RECORDS, params)}
     history = defaultdict(list)
     for job_id, attempt, error, message, traceback, moment in tx.rows(_FAILURES, params):
         texts = json.loads(message), json.loads(traceback)
         history[job_id].append(Failure(attempt, error, *texts, from_moment(moment)))
-    return [_job(row, records[row[0]], history[row[0]]) for row in executions if row[0] in records]
+    listed = {job: json.loads(record[2] or "[]") for job, record in records.items()}
+    for job, label in tx.rows(_LABELS, params):  # with those that a worker's limits have added
+        if job in listed and label not in listed[job]:
+            listed[job].append(label)
+    reasons = _reasons(tx, {row[-1] for row in executions if row[-1]})
+    return [
+        _job(row, records[job], listed[job], history[job], reasons.get(row[-1]))
+        for row in executions
+        if (job := row[0]) in records
+    ]
+
+
+def _reasons(tx: Transaction, keys: Collection[str]) -> dict[str, str]:
+    found = semaphores.read(tx, keys) if keys else {}
+    heads = states_of(
+        tx, {one.head for one in found.values() if isinstance(one, Turn) and one.head}
+    )
+    return {key: one.reason(heads) for key, one in found.items() if isinstance(one, Slots | Turn)}
 
 
 def _executions(
-    tx: Transaction, states: Sequence[State], filters: Mapping[str, str], limit: int
+    tx: Transaction, states: Sequence[State], filters: Mapping[str, object], limit: int
 ) -> list[Row]:
     rows = tx.rows(_search(tuple(states), frozenset(filters)), {**filters, "limit": limit})
     return sorted(rows, reverse=True)[:limit]
@@ -91,14 +124,14 @@ def _executions(
 
 @functools.cache
 def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
-    def newest(state: State) -> sa.Select[object]:
-        table = EXECUTIONS[state]
+    def newest(state: State, table: sa.Table) -> sa.Select[object]:
         rows = (
             sa.select(
                 table.c.job_id,
                 constant(state).label("state"),
                 *table.c["queue", "priority", "due_at", "since", "attempts", "crashes"],
                 table.c.get("process_id", sa.null()).label("worker"),
+                table.c.get("semaphore", sa.null()).label("semaphore"),
             )
             .where(*(_condition(table, name) for name in filters))
             .order_by(table.c.job_id.desc())
@@ -106,13 +139,15 @@ def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
         )
         return sa.select(rows.subquery())
 
-    return Statement(sa.union_all(*map(newest, states)))
+    return Statement(sa.union_all(*(newest(*pair) for pair in TABLES if pair[0] in states)))
 
 
 def _condition(table: sa.Table, name: str) -> Expression:
     value, job_id = param(name, jobs.c.name), table.c.job_id
     return {
         "id": job_id == value,
+        "ids": one_of(job_id, "ids"),
+        "group": sa.select(jobs.c.group_name).where(jobs.c.id == job_id).scalar_subquery() == value,
         "before": job_id < value,
         "queue": table.c.queue == value,
         "name": sa.select(jobs.c.name).where(jobs.c.id == job_id).scalar_subquery() == value,
@@ -120,16 +155,20 @@ def _condition(table: sa.Table, name: str) -> Expression:
     }[name]
 
 
-def _job(execution: Row, record: Row, history: list[Failure]) -> Job:
-    job_id, state, queue, priority, due_at, since, attempts, crashes, worker = execution
-    _, name, listed, enqueued_at, arguments = record
+def _job(
+    execution: Row, record: Row, listed: list[str], history: list[Failure], reason: str | None
+) -> Job:
+    job_id, state, queue, priority, due_at, since, attempts, crashes, worker, waits_at = execution
+    _, name, _, enqueued_at, arguments, group, unique = record
+    if state == "blocked" and not reason:
+        reason = "it is about to be called" if waits_at else _BLOCKED_BY.format(name)
     return Job(
         id=job_id,
         name=name,
         state=state,
         queue=queue,
         priority=priority,
-        labels=tuple(json.loads(listed or "[]")),
+        labels=tuple(listed),
         enqueued_at=from_moment(enqueued_at),
         due_at=from_moment(due_at),
         since=from_moment(since),
@@ -137,6 +176,8 @@ def _job(execution: Row, record: Row, history: list[Failure]) -> Job:
         attempts=attempts,
         crashes=crashes,
         failures=tuple(history),
-        blocked_by=_BLOCKED_BY.format(name) if state == "blocked" else None,
+        blocked_by=reason,
         worker=worker,
+        group=group,
+        unique=unique,
     )

@@ -4,15 +4,16 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from firm_core import keys
 from firm_core.primitives import Keyed, Move
 from firm_core.quantities import microseconds
 from firm_core.sql import constant, now, param
 from firm_core.statements import Params, Row
 from firm_core.transactions import Transaction
-from firm_queue.model.job import State
 from firm_queue.model.outcome import Outcome
-from firm_queue.schema import EXECUTIONS, claimed, failures, finished
+from firm_queue.schema import EXECUTIONS, claimed, failures, finished, limited
 
 _OWNED = Keyed(claimed, claimed.c.process_id == param("worker_id", claimed.c.process_id))
 _FINISH = Move(
@@ -41,7 +42,7 @@ def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
     if not outcomes:
         return
     moment = tx.now()
-    executions: dict[State, list[Row]] = defaultdict(list)
+    executions: dict[sa.Table, list[Row]] = defaultdict(list)
     failure_rows: list[Row] = []
     for outcome in outcomes:
         claim, report = outcome.claim, outcome.report
@@ -59,13 +60,17 @@ def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
             crashes,
             moment,
         )
-        executions[outcome.state].append((*row, claim.name) if outcome.state == "blocked" else row)
+        if outcome.waits_at:
+            executions[limited].append(row + outcome.waits_at)
+        else:
+            extra = (claim.name,) if outcome.state == "blocked" else ()
+            executions[EXECUTIONS[outcome.state]].append(row + extra)
         if report:
             # As ASCII JSON: text that the database's encoding lacks would fail the whole exchange.
             text = (report.error, json.dumps(report.message), json.dumps(report.traceback))
             failure_rows.append((claim.id, keys.new_key(), moment, claim.attempts + 1, *text))
-    for state, rows in executions.items():
-        tx.insert_many(EXECUTIONS[state], rows)
+    for table, rows in executions.items():
+        tx.insert_many(table, rows)
     tx.insert_many(failures, failure_rows)
 
 

@@ -13,6 +13,7 @@ from firm_queue.errors import WorkerCrashed
 from firm_queue.model.crashes import after_crash
 from firm_queue.model.outcome import Claim, Outcome, describe, released
 from firm_queue.schema import claimed, processes
+from firm_queue.store import release
 from firm_queue.store.claim import CLAIM_COLUMNS, with_details
 from firm_queue.store.record import place
 from firm_queue.store.register import deregister
@@ -59,6 +60,7 @@ def recover(tx: Transaction, worker_id: str, cause: str, crash_limit: int | None
         for claim in with_details(tx, rows)
     ]
     place(tx, outcomes)
+    release.after_recovery(tx, outcomes)
     return Recovery(worker_id, cause, was_registered, outcomes)
 
 

@@ -5,7 +5,7 @@ deletes it, so a worker that has been presumed dead can neither record nor claim
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
@@ -45,14 +45,16 @@ def register(
     pid: int,
     queues: str,
     job_names: Collection[str],
+    rulebook: str,
+    schedules: Mapping[str, str],
     dead_after: float,
 ) -> None:
     if beat(tx, worker_id, dead_after):  # the reply to an earlier try was lost
         return
     moment = tx.now()
     times = (moment, moment, moment + microseconds(dead_after))
-    names = json.dumps(sorted(job_names))
-    tx.insert_many(processes, [(worker_id, hostname, pid, *times, 0, 0, queues, names)])
+    code = (json.dumps(sorted(job_names)), rulebook, json.dumps(schedules, sort_keys=True))
+    tx.insert_many(processes, [(worker_id, hostname, pid, *times, 0, 0, queues, *code)])
 
 
 def beat(tx: Transaction, worker_id: str, dead_after: float) -> bool:

@@ -13,7 +13,7 @@ import psutil
 from sqlalchemy import create_engine
 
 from firm_queue import Queue
-from tests.faults import jobs
+from tests.faults import jobs, limited
 
 ledger = jobs.ledger()
 
@@ -67,6 +67,8 @@ if os.environ.get("APP_OWN_HANDLER"):
 engine = create_engine(os.environ["APP_URL"])
 queue = Queue(engine if os.environ.get("APP_OWN_ENGINE") else os.environ["APP_URL"])
 jobs.define(queue)
+if release := os.environ.get("APP_RELEASE"):
+    limited.define(queue, release)
 if os.environ.get("APP_NEW_RELEASE"):
     queue.job(jobs.tiny, name="novel")
 for _event in ("supervisor_started", "worker_started"):

@@ -21,8 +21,9 @@ def _exact(length: int, collation: str = "utf8mb4_bin") -> sa.String:
 KEY, NAME, QUEUE = _exact(24, "ascii_bin"), _exact(200), _exact(100)
 TEXT = sa.Text().with_variant(mysql.LONGTEXT(collation="utf8mb4_bin"), "mysql", "mariadb")
 INT, BIG, SMALL = sa.Integer, sa.BigInteger, sa.SmallInteger
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
-EXECUTION = {
+EXECUTION: dict[str, Any] = {
     "job_id": KEY,
     "queue": QUEUE,
     "priority": INT,
@@ -36,30 +37,43 @@ IN_ORDER = ["priority", "due_at", "job_id"]
 
 
 def upgrade(op: Operations) -> None:
-    def table(name: str, key: list[str], *, rowid: bool = True, **columns: Any) -> None:
+    def table(
+        name: str,
+        key: list[str],
+        indexes: dict[str, list[str]] | None = None,
+        /,
+        *,
+        rowid: bool = True,
+        optional: tuple[str, ...] = (),
+        **columns: Any,
+    ) -> None:
         op.create_table(
             f"firm_queue_{name}",
-            *(sa.Column(column, kind, nullable=False) for column, kind in columns.items()),
+            *(sa.Column(one, kind, nullable=one in optional) for one, kind in columns.items()),
             sa.PrimaryKeyConstraint(*key),
             mysql_engine="InnoDB",
             sqlite_with_rowid=rowid,
         )
+        stem = name if name.startswith("recurring") else name.removesuffix("_executions")
+        for index, indexed in (indexes or {}).items():
+            op.create_index(f"firm_queue_{stem}_{index}", f"firm_queue_{name}", indexed)
 
     def executions(state: str, indexes: dict[str, list[str]], **extra: Any) -> None:
-        table(f"{state}_executions", ["job_id"], rowid=False, **EXECUTION, **extra)
-        for name, columns in indexes.items():
-            op.create_index(f"firm_queue_{state}_{name}", f"firm_queue_{state}_executions", columns)
+        table(f"{state}_executions", ["job_id"], indexes, rowid=False, **EXECUTION, **extra)
 
-    op.create_table(
-        "firm_queue_jobs",
-        sa.Column("id", KEY, primary_key=True),
-        sa.Column("name", NAME, nullable=False),
-        sa.Column("enqueued_at", BIG, nullable=False),
-        sa.Column("size", INT, nullable=False),
-        sa.Column("labels", TEXT),
-        sa.Column("meta", TEXT),
-        sa.Column("arguments", TEXT, nullable=False),
-        mysql_engine="InnoDB",
+    table(
+        "jobs",
+        ["id"],
+        optional=("labels", "meta", "group_name", "unique_name"),
+        id=KEY,
+        name=NAME,
+        enqueued_at=BIG,
+        size=INT,
+        labels=TEXT,
+        meta=TEXT,
+        group_name=NAME,
+        unique_name=NAME,
+        arguments=TEXT,
     )
     if op.get_context().dialect.name == "postgresql":
         # The default compression takes several times as long as the rest of a large enqueue.
@@ -70,6 +84,13 @@ def upgrade(op: Operations) -> None:
         "blocked",
         {"by_queue": ["waits_for", "queue", *IN_ORDER], "by_age": ["waits_for", "queue", "since"]},
         waits_for=NAME,
+    )
+    executions(
+        "limited",
+        {"in_order": ["semaphore", *IN_ORDER], "by_rulebook": ["rulebook"]},
+        optional=("rulebook",),
+        semaphore=KEY,
+        rulebook=KEY,
     )
     executions("claimed", {}, process_id=KEY)
     executions("failed", {})
@@ -102,4 +123,39 @@ def upgrade(op: Operations) -> None:
         exchange=BIG,
         queues=TEXT,
         job_names=TEXT,
+        rulebook=KEY,
+        schedules=TEXT,
+    )
+    table("semaphores", ["id"], {"by_expiry": ["expires_at"]}, id=KEY, expires_at=BIG, state=TEXT)
+    in_order = {"in_order": ["semaphore", "id", "job_id"]}
+    table("members", ["id"], in_order, id=SERIAL, job_id=KEY, semaphore=KEY)
+    op.create_index("firm_queue_members_by_job", "firm_queue_members", ["job_id"], unique=True)
+    by_semaphore = {"by_semaphore": ["semaphore"]}
+    table("places", ["id"], by_semaphore, rowid=False, id=KEY, job_id=KEY, semaphore=KEY)
+    table("uniques", ["id"], rowid=False, id=KEY, job_id=KEY, not_before=BIG)
+    table(
+        "recurring_tasks",
+        ["id"],
+        {"by_time": ["due_at"], "by_source": ["in_code"]},
+        optional=("due_at", "removed_at", "last_run", "last_job"),
+        id=KEY,
+        name=NAME,
+        plan=TEXT,
+        in_code=SMALL,
+        paused=SMALL,
+        next_run=BIG,
+        due_at=BIG,
+        removed_at=BIG,
+        last_run=BIG,
+        last_job=KEY,
+    )
+    table(
+        "recurring_executions",
+        ["id"],
+        {"by_age": ["run_at"]},
+        rowid=False,
+        id=KEY,
+        task=KEY,
+        run_at=BIG,
+        job_id=KEY,
     )

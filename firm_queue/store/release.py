@@ -1,0 +1,87 @@
+"""Free the slots and the turns of jobs that have left a worker, or the queue."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from firm_core.primitives import Fetch
+from firm_core.transactions import Transaction
+from firm_queue.model.outcome import Claim, Outcome
+from firm_queue.model.semaphore import Semaphore, Slots, Turn
+from firm_queue.schema import labels
+from firm_queue.store import groups
+from firm_queue.store.semaphores import Semaphores
+
+_LABELS = Fetch(labels, [labels.c.label])
+#: A job that fails, or is to run again, keeps its group's turn.
+_ENDS = ("finished", "discarded")
+
+
+def labels_of(tx: Transaction, ids: Sequence[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for job, label in tx.fetch(_LABELS, ids) if ids else ():
+        found[job].append(label)
+    return found
+
+
+def after_runs(
+    tx: Transaction,
+    semaphores: Semaphores,
+    outcomes: Sequence[Outcome],
+    started: Sequence[Claim] = (),
+    also: Iterable[str] = (),
+) -> None:
+    """Takes the transaction's first locks, with those that it `also` needs."""
+    tied = [one for one in outcomes if one.claim.slots or one.claim.group]
+    if not (tied or started or also):
+        return
+    ended = {one.claim.id: one.claim.group for one in tied if one.state in _ENDS}
+    holders = [*started, *(one.claim for one in tied)]
+    _lock(tx, semaphores, [*also, *(key for claim in holders for key in claim.slots)], ended)
+    slots, now = semaphores.of(Slots), semaphores.now
+    for claim in started:
+        for key in slots.keys() & claim.slots:
+            slots[key].start(claim.id, now)
+    for outcome in tied:
+        claim = outcome.claim
+        comes_back = outcome.state == "ready" and not outcome.ended
+        for key in claim.slots:
+            if key in slots:
+                slots[key].leave(
+                    claim.id, now, has_started=claim.started > 0, comes_back=comes_back
+                )
+    semaphores.call_waiters()
+
+
+def after_recovery(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
+    """Their worker cannot tell us their slots, nor whether they started."""
+    found = labels_of(tx, [one.claim.id for one in outcomes])
+    for outcome in outcomes:
+        outcome.claim.slots = tuple(map(Slots.key, found[outcome.claim.id]))
+        outcome.claim.started = 1
+    after_runs(tx, semaphores := Semaphores(tx), outcomes)
+    semaphores.save()
+
+
+def after_removal(tx: Transaction, ended: Mapping[str, str | None]) -> None:
+    """For waiting or failed jobs that are cancelled or discarded, each with its group."""
+    found = labels_of(tx, list(ended))
+    keys = {job: list(map(Slots.key, listed)) for job, listed in found.items()}
+    semaphores = Semaphores(tx)
+    _lock(tx, semaphores, [key for some in keys.values() for key in some], ended)
+    for job, some in keys.items():
+        for slots in semaphores.of(Slots, some).values():
+            slots.withdraw(job)
+    semaphores.save()
+
+
+def _lock(
+    tx: Transaction, semaphores: Semaphores, keys: Collection[str], ended: Mapping[str, str | None]
+) -> None:
+    grouped = {job: group for job, group in ended.items() if group}
+    groups.leave(tx, grouped)
+    # A group's row is made if need be: its maker may be about to pick this very job as the head.
+    wanted: dict[str, Semaphore | None] = dict.fromkeys(keys)
+    semaphores.lock(wanted | {Turn.key(group): Turn(group) for group in grouped.values()})
+    for turn in semaphores.of(Turn).values():
+        if turn.head in grouped:
+            turn.head = None
