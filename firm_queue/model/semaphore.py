@@ -21,9 +21,11 @@ _PARTS = 400
 
 #: So many in so long.
 Pace = tuple[int, int]
+#: A job's priority, due time and id, which is the order of the waiters.
+Place = tuple[int, int, str]
 
 
-class Rule(Struct, frozen=True, array_like=True):
+class Rule(Struct, frozen=True, array_like=True, gc=False):
     """What a job's limits ask of one label as it starts."""
 
     label: str
@@ -61,7 +63,7 @@ def _last_end(windows: dict[int, Window]) -> int:
     return max([window.parts[-1][0] for window in windows.values() if window.parts], default=0)
 
 
-class Slots(Struct, tag="slots", omit_defaults=True):
+class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
     """The running and rate limits of a label."""
 
     #: Of the job that was last turned away, or of the first. Waiters are called by it.
@@ -73,6 +75,7 @@ class Slots(Struct, tag="slots", omit_defaults=True):
     has_waiters: bool = False
     #: Waiters that are ready again, and until when a slot is kept for each.
     called: dict[str, int] = {}
+    last_called: Place | None = None
     #: How many to call at least, since the last did not come: its queue may be paused.
     widened: int = 0
 
@@ -99,8 +102,12 @@ class Slots(Struct, tag="slots", omit_defaults=True):
             room = min(room, count - used - len(self.starting))
         return room
 
-    def admits(self, job: str, rule: Rule) -> bool:
-        if job in self.called:
+    def admits(self, place: Place, rule: Rule) -> bool:
+        """No slot is kept from a job that is ahead of the last one called.
+
+        So one that comes late keeps its turn, and two that need two labels cannot hold one each.
+        """
+        if place[2] in self.called or (self.last_called and place <= self.last_called):
             return self.room(rule) > 0
         return self.room(rule) > len(self.called) and not (self.has_waiters and rule == self.rule)
 
@@ -138,8 +145,9 @@ class Slots(Struct, tag="slots", omit_defaults=True):
         room = self.room(self.rule) - len(self.called) if self.has_waiters else 0
         return min(max(room, self.widened), _MOST_CALLED) if room > 0 else 0
 
-    def call(self, jobs: list[str], now: int, *, more: bool) -> None:
-        self.called |= dict.fromkeys(jobs, now + CALL)
+    def call(self, waiters: list[Place], now: int, *, more: bool) -> None:
+        for place in waiters:
+            self.called[place[2]], self.last_called = now + CALL, place
         self.has_waiters = more
         self.widened = self.widened if more else 0
 
@@ -171,7 +179,7 @@ class Slots(Struct, tag="slots", omit_defaults=True):
         return f"the label {rule.label!r} allows {' and '.join(limits)}{held}"
 
 
-class Turn(Struct, tag="turn"):
+class Turn(Struct, tag="turn", gc=False):
     """Whose turn it is in a group."""
 
     group: str

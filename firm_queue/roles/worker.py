@@ -143,8 +143,9 @@ class Worker:
             known = runtime.lanes()  # first, so that the rules cover all of them
             self._code = Request([], known, rules=runtime.rules(), rulebook=self._tenure.rulebook)
         most = 0 if self._hooks.backlog > _HOOK_BACKLOG else self.lifespan.room(self._floor.held)
-        wants = self._floor.wants(self._claim_limit if most is None or most > 0 else 0)
         code, pacer = self._code, self._pacer
+        limit = self._claim_limit if most is None or most > 0 else 0
+        wants = self._floor.wants(limit, overlapping=pacer.may_overlap)
         started, visits = pacer.started(), pacer.visits()
         return Request(
             pacer.widened(wants), code.known, most, code.rules, code.rulebook, started, visits
@@ -168,8 +169,7 @@ class Worker:
             self._claim_limit = claim_limit(self._claim_limit, took)
         if self._pacer.is_sifting:
             return True
-        # Jobs with slots are better finished first, as the next claim's may need those.
-        may_overlap = not (reply.admission.refused or self._runtime.database.is_resting)
+        may_overlap = self._pacer.may_overlap and not self._runtime.database.is_resting
         return may_overlap and should_overlap(claimed, took)
 
     def _wait(self) -> float:

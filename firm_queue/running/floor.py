@@ -44,12 +44,12 @@ class Floor:
         """Whether something will need doing that no job's end will announce."""
         return bool(self._unstarted) or any(lane.has_waiting for lane in self._lanes)
 
-    def wants(self, most: int) -> list[Want]:
+    def wants(self, most: int, *, overlapping: bool) -> list[Want]:
         """What to claim next, up to `most` jobs a lane. The claims for it go to `receive`."""
         self._wanting, wants = [], []
         for lane in [] if self._suspect else self._lanes:
             count = min(lane.room, most)
-            if count > 0:
+            if count > 0 and (overlapping or not lane.has_waiting):
                 self._wanting.append(lane)
                 wants.append(Want(lane.pool, lane.kind, count))
         return wants

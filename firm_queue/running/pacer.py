@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from time import monotonic
 
 from firm_queue.model.outcome import Claim
@@ -19,6 +20,8 @@ _SIFT_GROWTH = 4
 
 class Pacer:
     def __init__(self) -> None:
+        #: Jobs that hold slots are better finished first, as the next claim's may need those.
+        self.may_overlap = True
         self._starting: dict[str, Claim] = {}
         self._visits: dict[str, float] = {}
         self._spare: dict[tuple[object, int], int] = {}
@@ -61,6 +64,9 @@ class Pacer:
         self._visits |= {key: now + wait for key, wait in reply.opening.items() if wait < _NEAR}
         self._visits |= dict.fromkeys(admission.busy, now)
         self._spare = {}
+        if self._wants:
+            held = chain.from_iterable(admission.claims if admission.refused else ())
+            self.may_overlap = not any(claim.slots or claim.group for claim in held)
         for want, kept, refused in zip(
             self._wants, admission.claims, admission.refused, strict=False
         ):

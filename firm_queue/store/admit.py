@@ -144,7 +144,7 @@ class _Gate:
         if group and isinstance(turn := held[group], Turn) and turn.head not in (job, None):
             return Outcome(claim, "blocked", waits_at=(group, None))
         for key, rule in rules.items():
-            if not slots[key].admits(job, rule):
+            if not slots[key].admits((claim.priority, claim.due_at, job), rule):
                 for one in slots.values():
                     one.withdraw(job)
                 slots[key].turn_away(job, rule)

@@ -120,12 +120,12 @@ class Semaphores:
             return []
         waiters = defaultdict(list)
         counts = {key: count + 1 for key, (_, count) in open_.items()}
-        for key, _, _, job in sorted(self._tx.firsts(_WAITERS, counts)):
-            waiters[key].append(job)
+        for key, priority, due_at, job in sorted(self._tx.firsts(_WAITERS, counts)):
+            waiters[key].append((priority, due_at, job))
         called = []
         for key, (slots, count) in open_.items():
-            slots.call(jobs := waiters[key][:count], self.now, more=len(waiters[key]) > count)
-            called += jobs
+            slots.call(some := waiters[key][:count], self.now, more=len(waiters[key]) > count)
+            called += [job for _, _, job in some]
         return called
 
     def _next_in_groups(self) -> list[str]:

@@ -84,6 +84,29 @@ def test_a_freed_thread_goes_to_the_waiter_before_newer_jobs(queue, note, ran):
     assert ran == ["holder", "waiter", "newer"]
 
 
+def test_waiters_keep_their_order_when_no_worker_comes_for_a_while(queue, ran, monkeypatch):
+    monkeypatch.setattr("firm_queue.model.semaphore.CALL", 1)
+    gate = Gate()
+    work = queue.job(lambda number: (ran.append(number), gate.hold()), name="work", limits=ONE)
+    queue.enqueue_many(work.prepare(number) for number in range(9))
+    with queue.running(), gate:
+        wait_until(lambda: census(queue) == {"claimed": 1, "blocked": 8})
+        queue.pause()
+        gate.open()
+        wait_until(lambda: census(queue) == {"finished": 1, "ready": 8})
+    queue.resume()
+    queue.drain(threads=1)
+    assert ran == list(range(9))
+
+
+def test_l4_jobs_with_two_labels_in_opposite_orders_all_run_in_their_order(queue, ran):
+    limits = [Limit(lambda first: first, running=1), Limit(lambda second: second, running=1)]
+    work = queue.job(lambda n, first, second: ran.append(n), name="work", limits=limits)
+    queue.enqueue_many(work.prepare(n, *("ab" if n % 2 else "ba")) for n in range(20))
+    queue.drain()
+    assert ran == list(range(20))
+
+
 def test_waiters_in_a_paused_queue_do_not_keep_the_slot_from_others(queue, ran):
     gate = Gate()
     work = queue.job(lambda name: (gate.hold(), ran.append(name)), name="work", limits=ONE)

@@ -137,7 +137,9 @@ class Machine(RuleBasedStateMachine):
         """With no timer to help, all must end but those behind the spent rate."""
         try:
             self.queue.retry_all()
-            while sum(self.trade(worker, 5, 0, lambda: "finished") for worker in (0, 1)):
+            for _ in range(3 * len(self.labels) + 2):
+                if not sum(self.trade(worker, 5, 0, lambda: "finished") for worker in (0, 1)):
+                    break
                 self.limits_hold()
             left = {job.id: job for job in self.jobs() if job.state not in ENDED}
             for job in left.values():
