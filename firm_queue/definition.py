@@ -5,6 +5,9 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 
+from msgspec.structs import replace
+
+from firm_core import keys
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
 from firm_core.names import checked_name, name_of
@@ -12,7 +15,7 @@ from firm_core.text import refuse_unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
-from firm_queue.model.job import LOOP, THREAD
+from firm_queue.model.job import LOOP, THREAD, PreparedJob, Ties
 from firm_queue.model.limit import Limit, Limits
 from firm_queue.model.options import Options
 from firm_queue.model.retry import Errors, Retry, error_types, retry_rules
@@ -61,13 +64,19 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         given = options.get("limits")
         self.limits = None if given is None else Limits(given, name, function)
         super().__init__(Recipe(name, self.lane, self.arguments, intake, placing, self.limits))
+        timings = _timings(options.get("schedule"), name, function)
         #: The plan of each of its schedules, by the schedule's name.
         self.plans = {
-            name + f"#{number}" * (number > 1): Plan.text(
-                timing, self._recipe.prepared(_NONE, (), {})
-            )
-            for number, timing in enumerate(_timings(options.get("schedule"), name, function), 1)
+            key: Plan.text(timing, self._recipe.prepared(_NONE, (), {}))
+            for key, timing in timings.items()
         }
+
+    def under_its_limits(self, job: PreparedJob) -> PreparedJob:
+        """A job that was prepared by an earlier release, with the limits of this one."""
+        given = self.arguments.decode(job.arguments)
+        labels, caps = self.limits.at_enqueue(*given) if self.limits else ([], ())
+        ties = replace(job.ties or Ties(None, None, False, ()), caps=caps)
+        return replace(job, labels=tuple(dict.fromkeys([*job.labels, *labels])), ties=ties)
 
     def rules_for(self, arguments: str) -> list[Rule]:
         return self.limits.at_start(*self.arguments.decode(arguments)) if self.limits else []
@@ -80,14 +89,14 @@ def check_options(options: Iterable[str]) -> None:
     refuse_unknown("job option", options, JobOptions.__annotations__)
 
 
-def _timings(given: Any, name: str, function: Callable[..., object]) -> Sequence[Timing]:
+def _timings(given: Any, name: str, function: Callable[..., object]) -> dict[str, Timing]:
+    """Those of a list are named for their times, so that editing the list moves none."""
     listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(one, Timing) for one in listed):
         raise ConfigurationError(
             f'schedule must be a Cron or an Every, such as Cron("0 9 * * *"), not {given!r:.80}.'
         )
     if listed:
-        checked_name("schedule name", f"{name}#{len(listed)}")
         try:
             inspect.signature(function).bind()
         except TypeError:
@@ -95,7 +104,13 @@ def _timings(given: Any, name: str, function: Callable[..., object]) -> Sequence
                 f"A schedule calls {name} without arguments. Give them defaults, "
                 "or pass them with queue.schedule(name, timing, job.prepare(...))."
             ) from None
-    return listed
+    if isinstance(given, Timing):
+        return {name: given}
+    marks = (keys.hashed(repr(one.stored() | {"missed": None}))[:6] for one in listed)
+    return {
+        checked_name("schedule name", f"{name}#{mark}"): one
+        for mark, one in zip(marks, listed, strict=True)
+    }
 
 
 def _check_function(function: object) -> None:

@@ -82,8 +82,16 @@ def change_matching(
 def _change(
     database: Database, how: change.Change, states: list[State], batches: Iterable[list[str]]
 ) -> int:
-    work = partial(change.apply, how=how, states=states)
-    return sum(database.write(partial(work, ids=ids), wake=True) for ids in batches)
+    changed = 0
+    for ids in batches:
+        for _ in range(2):  # a waiter may just then be on its way back to ready
+            moved = database.write(
+                partial(change.apply, how=how, states=states, ids=ids), wake=True
+            )
+            changed += len(moved)
+            if how is change.RETRY or not (ids := [job for job in ids if job not in moved]):
+                break
+    return changed
 
 
 def _id_of(job: object) -> str:

@@ -27,7 +27,7 @@ from firm_queue.model.schedule import Schedule
 from firm_queue.model.timing import Timing
 from firm_queue.operations import Filters, Jobs
 from firm_queue.running.embedded import Running
-from firm_queue.runtime import Runtime, plans_of
+from firm_queue.runtime import Runtime, job_of, plans_of
 from firm_queue.settings import Settings
 from firm_queue.store import change, pause, read, register
 
@@ -267,7 +267,7 @@ class Queue:
     def run_schedule(self, name: str) -> Job:
         """Enqueue its job now, even if it is paused. Its ticks stay as they are."""
         task = self._database.read(partial(scheduling.find, declared=self._plans, name=name))
-        return self._intake.one(task.job, None)
+        return self._intake.one(job_of(self._definitions, task), None)
 
     @property
     def _plans(self) -> dict[str, str]:

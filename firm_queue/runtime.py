@@ -9,6 +9,8 @@ from firm_core.database import Database
 from firm_core.events import Events
 from firm_queue.definition import JobDefinition
 from firm_queue.middleware import Middleware
+from firm_queue.model.job import PreparedJob
+from firm_queue.model.schedule import Task
 from firm_queue.model.semaphore import Rule
 from firm_queue.settings import Settings
 
@@ -44,3 +46,9 @@ class Runtime:
 
 def plans_of(definitions: Mapping[str, JobDefinition[..., Any]]) -> dict[str, str]:
     return {name: plan for job in list(definitions.values()) for name, plan in job.plans.items()}
+
+
+def job_of(definitions: Mapping[str, JobDefinition[..., Any]], task: Task) -> PreparedJob:
+    """One that was added at run time follows later changes to its job's limits."""
+    definition = None if task.in_code else definitions.get(task.job.name)
+    return definition.under_its_limits(task.job) if definition else task.job

@@ -81,8 +81,9 @@ blocked = _executions(
 limited = _executions(
     "limited",
     _column("semaphore", _KEY),
+    _column("line", _KEY),  # a semaphore has one for each rule
     sa.Column("rulebook", _KEY),  # of the worker that applied the limit
-    sa.Index("firm_queue_limited_in_order", "semaphore", "priority", "due_at", "job_id"),
+    sa.Index("firm_queue_limited_in_order", "line", "priority", "due_at", "job_id"),
     sa.Index("firm_queue_limited_by_rulebook", "rulebook"),
 )
 # No index on the owner: the table is small, and only recovery looks a claim up that way.
@@ -176,6 +177,8 @@ uniques = _table(
     _column("id", _KEY, key=True),
     _column("job_id", _KEY),
     _column("not_before", MOMENT),
+    _column("is_retimed", sa.SmallInteger),  # by a debounce, and the job has not been moved yet
+    sa.Index("firm_queue_uniques_retimed", "is_retimed"),
     rowid=False,
 )
 

@@ -40,7 +40,7 @@ def schedule() -> None:
 @click.argument("name")
 @click.argument("job_name", metavar="JOB")
 @click.option("--cron", help="Such as '0 9 * * mon-fri'.")
-@click.option("--timezone", default="UTC", show_default=True, help="For --cron.")
+@click.option("--timezone", help="For --cron.  [default: UTC]")
 @click.option("--every", metavar="DURATION", help="Such as 15m.")
 @click.option("--missed", type=click.Choice(["last", "skip", "all"]), default="last")
 @job_options
@@ -58,9 +58,13 @@ def set_(
     """Add the schedule NAME for the job JOB, or change it."""
     from firm_queue.model.timing import Cron, Every
 
-    if (cron is None) == (every is None):
-        raise click.UsageError("Give either --cron or --every.")
-    timing = Every(every, missed=missed) if cron is None else Cron(cron, timezone, missed=missed)
+    if (cron is None) == (every is None) or (every and timezone):
+        raise click.UsageError("Give either --cron or --every, and --timezone only with --cron.")
+    timing = (
+        Every(every, missed=missed)
+        if cron is None
+        else Cron(cron, timezone or "UTC", missed=missed)
+    )
     enqueuer, args, kwargs = with_arguments(source, **job)
     output.fields(_fields(source.schedule(name, timing, enqueuer.prepare(*args, **kwargs))))
 

@@ -34,6 +34,8 @@ def checked(expression: object) -> str:
             fields = [_field(*pair) for pair in zip(fields, _FIELDS, strict=True)]
         except ValueError as problem:
             raise refusal(str(problem)) from None
+        if fields[2] not in ("*", "?") and re.search(r"#|l\d", fields[4]):
+            raise refusal("has both a day and a month's nth weekday. Make it two schedules")
     elif len(fields) != 1 or not fields[0].startswith("@") or fields == ["@reboot"]:
         raise refusal(
             "must have five fields (minute, hour, day, month, weekday), or be a name such as "

@@ -10,11 +10,11 @@ from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, count, interval, microseconds
 from firm_core.text import refusing_unknown_options
 from firm_queue.model.job import Cap
+from firm_queue.model.labeller import Labeller, labeller
 from firm_queue.model.names import checked_key
 from firm_queue.model.semaphore import Pace, Rule
 
 Label = str | Callable[..., object] | None
-_Labeller = Callable[[Sequence[Any], dict[str, Any]], object]
 
 _MOST_LIMITS = 10
 _NUMBERS = ("running", "waiting", "total")
@@ -88,10 +88,13 @@ class Limits:
         listed: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
         if not all(isinstance(one, Limit) for one in listed) or len(listed) > _MOST_LIMITS:
             raise ConfigurationError(f"limits must be a Limit, or a list of up to {_MOST_LIMITS}.")
-        self._all = [(one, _labeller(one.label, name, function)) for one in listed]
-        self._at_start: list[tuple[_Labeller, int | None, tuple[Pace, ...]]] = [
-            (labeller, one.running, (one.rate.pace,) if one.rate else ())
-            for one, labeller in self._all
+        self._all = [
+            (one, labeller(name if one.label is ... else one.label, name, function))
+            for one in listed
+        ]
+        self._at_start: list[tuple[Labeller, int | None, tuple[Pace, ...]]] = [
+            (label_of, one.running, (one.rate.pace,) if one.rate else ())
+            for one, label_of in self._all
             if one.is_at_start
         ]
         #: Changes when a deploy changes what holds as the job starts. Empty if nothing does.
@@ -106,8 +109,8 @@ class Limits:
     ) -> tuple[list[str], tuple[Cap, ...]]:
         """The labels of all the limits, and what must hold now."""
         labels, caps = [], []
-        for limit, labeller in self._all:
-            if (label := labeller(args, kwargs)) is not None:
+        for limit, label_of in self._all:
+            if (label := label_of(args, kwargs)) is not None:
                 labels.append(label := checked_key("label", label))
                 if limit.is_at_enqueue:
                     pace = limit.enqueue_rate.pace if limit.enqueue_rate else None
@@ -117,63 +120,13 @@ class Limits:
     def at_start(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Rule]:
         """One rule for each label."""
         rules: dict[str, Rule] = {}
-        for labeller, running, rates in self._at_start:
-            if (given := labeller(args, kwargs)) is not None:
+        for label_of, running, rates in self._at_start:
+            if (given := label_of(args, kwargs)) is not None:
                 if other := rules.get(label := checked_key("label", given)):
                     running = min(filter(None, (running, other.running)), default=None)
                     rates = other.rates + rates
                 rules[label] = Rule(label, running, rates)
         return list(rules.values())
-
-
-def _labeller(label: Label | EllipsisType, name: str, job: Callable[..., Any]) -> _Labeller:
-    """It gets the arguments that it names, or else all, however the caller has passed them."""
-    if not callable(label):
-        return lambda args, kwargs: name if label is ... else label
-    signature, own = inspect.signature(job), _signature_of(label)
-    plain = [one for one in signature.parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD]
-    all_by_position = len(plain) if len(plain) == len(signature.parameters) else -1
-    named = {
-        key: [one.name for one in plain].index(key) if all_by_position > 0 else -1
-        for key, one in own.parameters.items()
-        if key in signature.parameters and one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)
-    }
-    by_name = bool(named or not own.parameters) and _fits(own, **named)
-    if not (by_name or _fits(own, *plain)):
-        raise ConfigurationError(
-            f"The label's function takes ({', '.join(own.parameters)}), but {name} has "
-            f"({', '.join(signature.parameters)}). Name some or all of the job's parameters."
-        )
-
-    def labeller(args: Sequence[Any], kwargs: dict[str, Any]) -> object:
-        if len(args) == all_by_position and not kwargs:
-            return (
-                label(**{key: args[at] for key, at in named.items()}) if by_name else label(*args)
-            )
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        if by_name:
-            return label(**{key: bound.arguments[key] for key in named})
-        return label(
-            *bound.args, **(bound.kwargs if _fits(own, *bound.args, **bound.kwargs) else {})
-        )
-
-    return labeller
-
-
-def _signature_of(function: Callable[..., object]) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except ValueError:  # such as `str`
-        return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _fits(signature: inspect.Signature, /, *args: object, **kwargs: object) -> bool:
-    try:
-        signature.bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
 
 
 def _summary(label: object) -> object:

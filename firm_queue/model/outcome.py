@@ -55,8 +55,8 @@ class Outcome(msgspec.Struct):
     report: Report | None = None
     #: Set when the job runs again: the seconds until it is due.
     delay: float | None = None
-    #: Set when a semaphore blocks it: its key, and for a limit the worker's rulebook.
-    waits_at: tuple[str, str | None] | None = None
+    #: Set when a semaphore blocks it: its key, the line, and for a limit the worker's rulebook.
+    waits_at: tuple[str, str, str | None] | None = None
 
 
 def released(claim: Claim) -> Outcome:

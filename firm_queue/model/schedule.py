@@ -87,14 +87,20 @@ class Task(NamedTuple):
     def job(self) -> PreparedJob:
         return _decode(self.plan).job
 
+    def key_of_tick(self, tick: int) -> str:
+        """In code it goes by the job, so that a deploy which renames a schedule doubles no tick."""
+        return keys.hashed(*(("job", self.job.name) if self.in_code else (self.id,)), str(tick))
+
     def counting_from(self, now: int) -> "Task":
         return self._replace(next_run=next(self.timing.moments(now)))
 
     def with_plan(self, plan: str, now: int) -> "Task":
-        """A tick that is due stays so, unless the times themselves have changed."""
-        old, new = (_decode(one).timing | {"missed": None} for one in (self.plan, plan))
+        """A tick that is due stays so, if the new plan has it too."""
         changed = self._replace(plan=plan)
-        return changed if old == new else changed.counting_from(now)
+        is_kept = self.next_run <= now and self.next_run == next(
+            changed.timing.moments(self.next_run - 1)
+        )
+        return changed if is_kept else changed.counting_from(now)
 
     def running(self) -> "Task":
         return self._replace(due_at=None if self.paused else self.next_run, removed_at=None)

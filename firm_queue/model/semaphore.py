@@ -66,13 +66,13 @@ def _last_end(windows: dict[int, Window]) -> int:
 class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
     """The running and rate limits of a label."""
 
-    #: Of the job that was last turned away, or of the first. Waiters are called by it.
-    rule: Rule
+    label: str
     running: set[str] = set()
     #: Those that hold a place in the windows until it is known when they started.
     starting: set[str] = set()
     windows: dict[int, Window] = {}
-    has_waiters: bool = False
+    #: The rule of each line that has waiters. There is one, unless jobs differ on the numbers.
+    lines: dict[str, Rule] = {}
     #: Waiters that are ready again, and until when a slot is kept for each.
     called: dict[str, int] = {}
     last_called: Place | None = None
@@ -85,7 +85,7 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
 
     @property
     def is_idle(self) -> bool:
-        return not (self.running or self.windows or self.has_waiters or self.called)
+        return not (self.running or self.windows or self.lines or self.called)
 
     def catch_up(self, now: int) -> None:
         if self.windows:
@@ -109,7 +109,7 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
         """
         if place[2] in self.called or (self.last_called and place <= self.last_called):
             return self.room(rule) > 0
-        return self.room(rule) > len(self.called) and not (self.has_waiters and rule == self.rule)
+        return self.room(rule) > len(self.called) and rule not in self.lines.values()
 
     def enter(self, job: str, rule: Rule) -> None:
         self.withdraw(job)
@@ -118,9 +118,19 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
             self.starting.add(job)
             self.windows.setdefault(length, Window())
 
-    def turn_away(self, job: str, rule: Rule) -> None:
+    def turn_away(self, job: str, rule: Rule) -> str:
+        """Returns the key of the line in which it is to wait."""
         self.withdraw(job)
-        self.rule, self.has_waiters = rule, True
+        for line, known in self.lines.items():
+            if known == rule:
+                return line
+        self.lines[line := keys.hashed("line", self.label, repr((rule.running, rule.rates)))] = rule
+        return line
+
+    def pass_over(self, job: str) -> None:
+        """It must wait elsewhere. So may those behind it, so call more of them at a time."""
+        if self.called.pop(job, None):
+            self.widened = min(self.widened + 2, _MOST_CALLED)
 
     def withdraw(self, job: str) -> None:
         if self.called.pop(job, None):
@@ -141,21 +151,40 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
         self.starting.discard(job)
         self.running.discard(job)
 
-    def to_call(self) -> int:
-        room = self.room(self.rule) - len(self.called) if self.has_waiters else 0
-        return min(max(room, self.widened), _MOST_CALLED) if room > 0 else 0
+    def to_call(self) -> dict[str, int]:
+        """How many to call, for each line that has room."""
+        rooms = {line: self.room(rule) - len(self.called) for line, rule in self.lines.items()}
+        return {
+            line: min(max(room, self.widened), _MOST_CALLED)
+            for line, room in rooms.items()
+            if room > 0
+        }
 
-    def call(self, waiters: list[Place], now: int, *, more: bool) -> None:
-        for place in waiters:
-            self.called[place[2]], self.last_called = now + CALL, place
-        self.has_waiters = more
-        self.widened = self.widened if more else 0
+    def call(
+        self, counts: Mapping[str, int], firsts: Mapping[str, list[Place]], now: int
+    ) -> list[str]:
+        """`firsts` has one more than `counts` asks for, where there is one."""
+        jobs: list[str] = []
+        emptied = set(counts)
+        for place, line in sorted((one, key) for key in counts for one in firsts[key]):
+            if len(jobs) < counts[line]:
+                jobs.append(place[2])
+                self.called[place[2]], self.last_called = now + CALL, place
+            else:
+                emptied.discard(line)
+        for line in emptied:
+            del self.lines[line]
+        self.widened = self.widened if self.lines else 0
+        return jobs
 
     def opens_at(self) -> int | None:
         """When time alone may make room for a waiter."""
+        return min(filter(None, map(self._opens_for, self.lines.values())), default=None)
+
+    def _opens_for(self, rule: Rule) -> int | None:
         full = [
             window.parts[0][0]
-            for count, length in (self.rule.rates if self.has_waiters else ())
+            for count, length in rule.rates
             if (window := self.windows.get(length))
             and window.parts
             and window.total + len(self.starting) + len(self.called) >= count
@@ -166,12 +195,14 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
         soonest = now + FAILSAFE
         if not (self.running or self.called):  # nothing can go astray, and it may be a day
             soonest = max(soonest, _last_end(self.windows))
-        if self.has_waiters:
+        if self.lines:
             return min(soonest, self.opens_at() or soonest, *self.called.values())
         return soonest
 
-    def reason(self, states: Mapping[str, str]) -> str:
-        rule, holders = self.rule, sorted(self.running | self.called.keys())
+    def reason(self, line: str) -> str:
+        if (rule := self.lines.get(line)) is None:
+            return ""
+        holders = sorted(self.running | self.called.keys())
         limits = [f"{count:,} starts in {length / 1e6:g} s" for count, length in rule.rates]
         limits += [f"{rule.running:,} running"] if rule.running else []
         shown = ", ".join(holders[:3]) + ", ..." * (len(holders) > 3)

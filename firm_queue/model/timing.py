@@ -145,9 +145,9 @@ def _aware(name: str, when: object) -> datetime:
 
 
 def _zone(given: object) -> str:
-    name = "UTC" if given is UTC else getattr(given, "key", given)
+    name = "UTC" if given is UTC or given == "utc" else getattr(given, "key", given)
     try:
-        return ZoneInfo(name).key  # type: ignore[arg-type]
+        return ZoneInfo("" if name == "localtime" else name).key  # type: ignore[arg-type]
     except (LookupError, OSError, TypeError, ValueError):
         similar = nearest(str(name).title(), available_timezones()) or "Europe/Berlin"
         raise ConfigurationError(

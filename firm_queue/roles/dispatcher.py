@@ -12,7 +12,7 @@ from firm_core.text import counted
 from firm_core.transactions import Transaction
 from firm_queue.running.announcer import Announcer
 from firm_queue.runtime import Runtime
-from firm_queue.store import dispatch, prune, recover, review
+from firm_queue.store import debounce, dispatch, prune, recover, review
 from firm_queue.store.recover import Recovery
 
 _WAIT_AT_STOP = 5
@@ -71,6 +71,8 @@ class Dispatcher:
         return wait
 
     def _dispatch(self) -> float:
+        if self._database.read(debounce.any_to_move):
+            self._database.write(debounce.move_some, wake=True)
         left = self._database.read(dispatch.seconds_to_next)
         if left is None:
             return self._settings.dispatch_interval

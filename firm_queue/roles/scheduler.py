@@ -1,15 +1,19 @@
 """The scheduler: keeps the schedules as the workers' code has them, and makes each tick's job."""
 
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
+from firm_core.errors import DatabaseUnavailable
 from firm_core.quantities import microseconds
 from firm_core.roles import RoleLoop
 from firm_queue.model.schedule import Task
-from firm_queue.runtime import Runtime
+from firm_queue.runtime import Runtime, job_of
 from firm_queue.store import schedules
+from firm_queue.store import tick as ticks
 
 _LONGEST_WAIT = 1.0
+_WAIT_FOR_CALLER = 1
 _WAIT_AT_STOP = 5
 
 
@@ -20,6 +24,7 @@ class Scheduler:
         self._database = runtime.database
         self._settings = runtime.settings
         self._events = runtime.events
+        self._job_of = partial(job_of, runtime.definitions)
         self._role = RoleLoop("scheduler", self.tick, runtime.events)
         self._started = monotonic()
         self._watching_since = 0
@@ -43,13 +48,21 @@ class Scheduler:
             self._workers, self._followed_at = workers, monotonic()
             return 0
         if due is not None and due <= now:
-            work = partial(
-                schedules.run_due, watching_since=self._watching_since, on_broken=self._report
-            )
-            return 0.001 if self._database.write(work, wake=True) else self._settings.poll_interval
+            return 0.001 if self._run_due() else self._settings.poll_interval
         # Soon after the start, our own workers are about to register.
         wait = min(0.02 + (monotonic() - self._started) / 4, _LONGEST_WAIT)
         return wait if due is None else min(wait, (due - now) / 1e6 + 0.001)
+
+    def _run_due(self) -> int:
+        write = partial(self._database.write, wake=True)
+        watch = ticks.Watch(self._watching_since, self._job_of, self._report)
+        count, alone = write(partial(ticks.run_due, watch=watch))
+        for key in alone:
+            # It stays due. The other schedules must not wait for a caller who holds its label.
+            with suppress(DatabaseUnavailable):
+                write(partial(ticks.run_due, watch=watch, only=key), within=_WAIT_FOR_CALLER)
+                count += 1
+        return int(count)
 
     def _follow_the_code(self) -> None:
         grace = microseconds(self._settings.dead_after)

@@ -16,7 +16,7 @@ from firm_queue.roles.scheduler import Scheduler
 from firm_queue.roles.worker import Worker
 from firm_queue.running.current import current_claim
 from firm_queue.runtime import Runtime
-from firm_queue.store import dispatch, read, review
+from firm_queue.store import debounce, dispatch, read, review
 from firm_queue.store.claim import Request, Want, has_work
 
 T = TypeVar("T")
@@ -153,6 +153,7 @@ class Running:
         # In the order of a job's life, and claimed at both ends, so that no move slips between.
         return not (
             any_claimed()
+            or debounce.any_to_move(tx)
             or (dispatch.seconds_to_next(tx) or 0) < 0
             or review.is_unsettled(tx)
             or has_work(tx, Request(wants, self._runtime.lanes()))

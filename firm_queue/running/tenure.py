@@ -3,20 +3,24 @@
 import itertools
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
+from firm_core.errors import DatabaseUnavailable
 from firm_core.names import LONGEST_NAME
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Outcome
 from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.runtime import Runtime, plans_of
-from firm_queue.store import register, release
+from firm_queue.store import register, release, uniques
 from firm_queue.store.claim import Request
 from firm_queue.store.exchange import Exchange, Reply
 from firm_queue.store.record import record
 from firm_queue.store.recover import recover
 from firm_queue.store.semaphores import Semaphores
+
+_LONGEST_QUEUING = 6
 
 
 class Tenure:
@@ -30,7 +34,7 @@ class Tenure:
         self._dead_after = runtime.settings.dead_after
         self._exchange = partial(Exchange, worker_id, self._dead_after, meanwhile)
         self._numbers = itertools.count(1)
-        self._registered = False
+        self._registered = self._is_queuing = False
         self._shown_stopping = False
 
     def begin(self) -> None:
@@ -55,6 +59,9 @@ class Tenure:
             self.heartbeat.beaten(reply.alive_at)
             if reply.has_called:
                 self._runtime.database.wakeups.committed()
+            if not self._is_queuing and (aside := reply.admission.stepped_aside):
+                self._is_queuing = True
+                self._runtime.database.offload.submit(partial(self._queue_for, aside))
         return reply
 
     def leave(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], int]:
@@ -62,6 +69,16 @@ class Tenure:
         if not self._registered:
             return [], 0
         return self._runtime.database.write(partial(self._leave, outcomes=outcomes), wake=True)
+
+    def _queue_for(self, unique_jobs: Mapping[str, str]) -> None:
+        """On another thread, as it waits for callers' transactions."""
+        try:
+            for key, job_id in unique_jobs.items():
+                with suppress(DatabaseUnavailable):  # the job goes on stepping aside
+                    work = partial(uniques.queue_to_free, key=key, job_id=job_id)
+                    self._runtime.database.write(work, within=_LONGEST_QUEUING)
+        finally:
+            self._is_queuing = False
 
     def _register(self, tx: Transaction) -> None:
         register.register(

@@ -27,6 +27,8 @@ class Admission:
     outcomes: list[Outcome] = field(default_factory=list)
     #: Semaphores that another worker held, so that their jobs went back.
     busy: set[str] = field(default_factory=set)
+    #: The unique keys that callers held, each with the job that has stepped aside.
+    stepped_aside: dict[str, str] = field(default_factory=dict)
 
 
 def admit(
@@ -94,9 +96,13 @@ class _Gate:
         locked, now = uniques.try_to_lock(self._tx, [owners[one.id] for one in own]), self._tx.now()
         for claim in own:
             not_before = locked.get(key := owners[claim.id])
-            if not_before is None or not_before > now:
-                delay = _STEP_ASIDE if not_before is None else (not_before - now) / 1e6
-                self._leaving[claim.id] = Outcome(claim, "scheduled", delay=delay)
+            if not_before is None:
+                self._leaving[claim.id] = Outcome(claim, "scheduled", delay=_STEP_ASIDE)
+                self._result.stepped_aside[key] = claim.id
+            elif not_before > now:
+                self._leaving[claim.id] = Outcome(
+                    claim, "scheduled", delay=(not_before - now) / 1e6
+                )
             else:
                 self._unique_keys[claim.id] = key
         reload(self._tx, [one for one in own if one.id in self._unique_keys])  # after any debounce
@@ -111,7 +117,7 @@ class _Gate:
             for rule in self._rules_of(claim):
                 if rule.label not in keys:
                     keys[rule.label] = key = Slots.key(rule.label)
-                    wanted[key] = Slots(rule)
+                    wanted[key] = Slots(rule.label)
                 rules[keys[rule.label]] = rule
         self._semaphores.lock(wanted)
         self._semaphores.call_waiters()
@@ -142,13 +148,16 @@ class _Gate:
             return released(claim)
         slots = self._semaphores.of(Slots, rules)
         if group and isinstance(turn := held[group], Turn) and turn.head not in (job, None):
-            return Outcome(claim, "blocked", waits_at=(group, None))
+            return Outcome(claim, "blocked", waits_at=(group, group, None))
         for key, rule in rules.items():
             if not slots[key].admits((claim.priority, claim.due_at, job), rule):
-                for one in slots.values():
-                    one.withdraw(job)
-                slots[key].turn_away(job, rule)
-                return Outcome(claim, "blocked", waits_at=(key, self._request.rulebook))
+                line = slots.pop(key).turn_away(job, rule)
+                for other, one in slots.items():
+                    # Its call stands while it lasts, or both might never be free at once. But no
+                    # rate should go unused, and no slot wait for one.
+                    if rule.rates or rules[other].rates:
+                        one.pass_over(job)
+                return Outcome(claim, "blocked", waits_at=(key, line, self._request.rulebook))
         if not has_room:
             return released(claim)
         for key, rule in rules.items():

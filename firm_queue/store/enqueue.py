@@ -14,7 +14,7 @@ from firm_queue.errors import LimitReached
 from firm_queue.model.job import Job, PreparedJob, Ties
 from firm_queue.model.outcome import Claim, Outcome, describe
 from firm_queue.schema import jobs, labels, ready, scheduled
-from firm_queue.store import debounce, groups, read
+from firm_queue.store import debounce, groups, read, uniques
 from firm_queue.store.record import place
 from firm_queue.store.screen import Candidate, Verdicts, screen
 
@@ -115,9 +115,8 @@ def enqueue(
         pairs = list(pairs)
         new = [pair for pair in pairs if pair[1] not in verdicts.twins]
         _insert(tx, new, added.moment, verdicts.dropped)
-        _meet_twins(
-            tx, [(job, verdicts.twins[i]) for job, i in pairs if i in verdicts.twins], added
-        )
+        met = [(job, verdicts.twins[own]) for job, own in pairs if own in verdicts.twins]
+        _meet_twins(tx, met, added, is_callers)
     return added
 
 
@@ -164,12 +163,18 @@ def _insert(
     place(tx, discards)
 
 
-def _meet_twins(tx: Transaction, pairs: Sequence[tuple[PreparedJob, str]], added: Added) -> None:
-    latest = {twin: job for job, twin in pairs if job.ties and job.ties.replace}
-    for twin, job in latest.items():
-        if twin not in added.verdicts.dropped:
-            due = due_at(job, added.moment)
-            debounce.replace(tx, twin, job, due, is_delayed=due > added.moment)
+def _meet_twins(
+    tx: Transaction, pairs: Sequence[tuple[PreparedJob, str]], added: Added, is_callers: bool
+) -> None:
+    latest = {
+        uniques.key_of(job.name, job.ties.unique or ""): (twin, job)
+        for job, twin in pairs
+        if job.ties and job.ties.replace and twin not in added.verdicts.dropped
+    }
+    for key, (twin, job) in latest.items():
+        debounce.replace(tx, key, twin, job, due_at(job, added.moment))
+    if latest and not is_callers:
+        debounce.move(tx, list(latest))
     added.twins |= {job.id: job for job in read.by_ids(tx, {twin for _, twin in pairs})}
 
 

@@ -4,6 +4,7 @@ import functools
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -15,7 +16,7 @@ from firm_core.transactions import Transaction
 from firm_queue.model.job import STATES, Failure, Job, QueueInfo, State
 from firm_queue.model.semaphore import Slots, Turn
 from firm_queue.schema import TABLES, claimed, failures, jobs, labels
-from firm_queue.store import semaphores
+from firm_queue.store import semaphores, uniques
 from firm_queue.store.pause import paused_queues
 
 _LIVE: tuple[State, ...] = ("scheduled", "ready", "blocked", "claimed", "failed")
@@ -99,20 +100,38 @@ def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
     for job, label in tx.rows(_LABELS, params):  # with those that a worker's limits have added
         if job in listed and label not in listed[job]:
             listed[job].append(label)
-    reasons = _reasons(tx, {row[-1] for row in executions if row[-1]})
-    return [
+    reasons = _reasons(tx, {tuple(row[-2:]) for row in executions if row[-1]})
+    found = [
         _job(row, records[job], listed[job], history[job], reasons.get(row[-1]))
         for row in executions
         if (job := row[0]) in records
     ]
+    return _as_debounced(tx, found)
 
 
-def _reasons(tx: Transaction, keys: Collection[str]) -> dict[str, str]:
-    found = semaphores.read(tx, keys) if keys else {}
-    heads = states_of(
-        tx, {one.head for one in found.values() if isinstance(one, Turn) and one.head}
-    )
-    return {key: one.reason(heads) for key, one in found.items() if isinstance(one, Slots | Turn)}
+def _reasons(tx: Transaction, lines: Collection[Row]) -> dict[str, str]:
+    found = semaphores.read(tx, {key for key, _ in lines}) if lines else {}
+    heads = states_of(tx, {one.head for one in found.values() if type(one) is Turn and one.head})
+    return {
+        line: one.reason(heads) if isinstance(one, Turn) else one.reason(line)
+        for key, line in lines
+        if isinstance(one := found.get(key), Slots | Turn)
+    }
+
+
+def _as_debounced(tx: Transaction, found: list[Job]) -> list[Job]:
+    """With the times that callers have given them, even before the dispatcher has moved them."""
+    waiting = (job for job in found if job.state in ("ready", "scheduled"))
+    keys = {uniques.key_of(job.name, job.unique) for job in waiting if job.unique}
+    if not (times := dict(uniques.new_times(tx, keys).values())):
+        return found
+    moment = tx.now()
+    return [
+        job
+        if (due := times.get(job.id)) is None
+        else replace(job, due_at=from_moment(due), state="scheduled" if due > moment else "ready")
+        for job in found
+    ]
 
 
 def _executions(
@@ -132,6 +151,7 @@ def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
                 *table.c["queue", "priority", "due_at", "since", "attempts", "crashes"],
                 table.c.get("process_id", sa.null()).label("worker"),
                 table.c.get("semaphore", sa.null()).label("semaphore"),
+                table.c.get("line", sa.null()).label("line"),
             )
             .where(*(_condition(table, name) for name in filters))
             .order_by(table.c.job_id.desc())
@@ -158,10 +178,10 @@ def _condition(table: sa.Table, name: str) -> Expression:
 def _job(
     execution: Row, record: Row, listed: list[str], history: list[Failure], reason: str | None
 ) -> Job:
-    job_id, state, queue, priority, due_at, since, attempts, crashes, worker, waits_at = execution
+    job_id, state, queue, priority, due_at, since, attempts, crashes, worker, _, line = execution
     _, name, _, enqueued_at, arguments, group, unique = record
     if state == "blocked" and not reason:
-        reason = "it is about to be called" if waits_at else _BLOCKED_BY.format(name)
+        reason = "it is about to be called" if line else _BLOCKED_BY.format(name)
     return Job(
         id=job_id,
         name=name,

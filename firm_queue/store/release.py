@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 
 from firm_core.primitives import Fetch
 from firm_core.transactions import Transaction
@@ -36,7 +37,8 @@ def after_runs(
         return
     ended = {one.claim.id: one.claim.group for one in tied if one.state in _ENDS}
     holders = [*started, *(one.claim for one in tied)]
-    _lock(tx, semaphores, [*also, *(key for claim in holders for key in claim.slots)], ended)
+    _lock(semaphores, [*also, *(key for claim in holders for key in claim.slots)], ended)
+    _leave_groups(tx, semaphores, ended)
     slots, now = semaphores.of(Slots), semaphores.now
     for claim in started:
         for key in slots.keys() & claim.slots:
@@ -62,26 +64,33 @@ def after_recovery(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
     semaphores.save()
 
 
-def after_removal(tx: Transaction, ended: Mapping[str, str | None]) -> None:
-    """For waiting or failed jobs that are cancelled or discarded, each with its group."""
-    found = labels_of(tx, list(ended))
-    keys = {job: list(map(Slots.key, listed)) for job, listed in found.items()}
-    semaphores = Semaphores(tx)
-    _lock(tx, semaphores, [key for some in keys.values() for key in some], ended)
-    for job, some in keys.items():
-        for slots in semaphores.of(Slots, some).values():
-            slots.withdraw(job)
-    semaphores.save()
+class Removal:
+    """Of waiting or failed jobs, each given with its group. Making it takes their semaphores."""
+
+    def __init__(self, tx: Transaction, jobs: Mapping[str, str | None]) -> None:
+        self._tx = tx
+        self._groups = jobs
+        found = labels_of(tx, list(jobs))
+        self._keys = {job: list(map(Slots.key, listed)) for job, listed in found.items()}
+        self._semaphores = Semaphores(tx)
+        _lock(self._semaphores, chain.from_iterable(self._keys.values()), jobs)
+
+    def finish(self, removed: Collection[str]) -> None:
+        _leave_groups(self._tx, self._semaphores, {job: self._groups.get(job) for job in removed})
+        for job in removed:
+            for slots in self._semaphores.of(Slots, self._keys.get(job, ())).values():
+                slots.withdraw(job)
+        self._semaphores.save()
 
 
-def _lock(
-    tx: Transaction, semaphores: Semaphores, keys: Collection[str], ended: Mapping[str, str | None]
-) -> None:
-    grouped = {job: group for job, group in ended.items() if group}
-    groups.leave(tx, grouped)
+def _lock(semaphores: Semaphores, keys: Iterable[str], jobs: Mapping[str, str | None]) -> None:
     # A group's row is made if need be: its maker may be about to pick this very job as the head.
     wanted: dict[str, Semaphore | None] = dict.fromkeys(keys)
-    semaphores.lock(wanted | {Turn.key(group): Turn(group) for group in grouped.values()})
+    semaphores.lock(wanted | {Turn.key(group): Turn(group) for group in jobs.values() if group})
+
+
+def _leave_groups(tx: Transaction, semaphores: Semaphores, jobs: Mapping[str, str | None]) -> None:
+    groups.leave(tx, grouped := {job for job, group in jobs.items() if group})
     for turn in semaphores.of(Turn).values():
         if turn.head in grouped:
             turn.head = None

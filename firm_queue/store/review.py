@@ -77,6 +77,5 @@ def is_unsettled(tx: Transaction) -> bool:
     """Whether a blocked job is about to be called, without any run having to end first."""
     soon = ((decode(state), left) for state, left in tx.scan(_SOON, {"limit": BATCH}))
     return bool(outdated_rulebooks(tx)) or any(
-        isinstance(one, Slots) and one.has_waiters and (one.called or left <= 0)
-        for one, left in soon
+        isinstance(one, Slots) and one.lines and (one.called or left <= 0) for one, left in soon
     )

@@ -4,13 +4,14 @@ A refusal is a value and no failed statement, so a caller's transaction stays us
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from firm_core import keys
+from firm_core.errors import ConfigurationError, FirmError
 from firm_core.primitives import Expression, Keyed, Move
 from firm_core.sql import constant, param
 from firm_core.statements import Statement
@@ -20,6 +21,7 @@ from firm_queue.model.job import Cap, Ties
 from firm_queue.model.semaphore import Tally, Window
 from firm_queue.schema import blocked, claimed, failed, limited, places, ready, scheduled
 from firm_queue.store import uniques
+from firm_queue.store.release import labels_of
 from firm_queue.store.semaphores import Semaphores
 
 
@@ -36,7 +38,7 @@ class Verdicts:
     twins: dict[str, str] = field(default_factory=dict)
     dropped: dict[str, LimitReached] = field(default_factory=dict)
     #: With this, no job is to be added.
-    refusal: LimitReached | None = None
+    refusal: FirmError | None = None
 
 
 def _found_in(table: sa.Table) -> Expression:
@@ -54,10 +56,12 @@ _DELETE = Move(Keyed(places), None)
 
 def screen(tx: Transaction, candidates: Sequence[Candidate], *, is_callers: bool) -> Verdicts:
     verdicts = Verdicts()
+    # Labels first: a caller holds one through several enqueues, each with a key of its own.
+    counting = _Counting(tx, capped) if (capped := [c for c in candidates if c.ties.caps]) else None
     owned = _find_twins(tx, candidates, verdicts, is_callers)
-    capped = [one for one in candidates if one.ties.caps and one.id not in verdicts.twins]
-    if capped:
-        _Counting(tx, capped).decide(verdicts)
+    verdicts.refusal = _changes_label(tx, capped, verdicts.twins)
+    if counting and not verdicts.refusal:
+        counting.decide(verdicts)
     unused = [key for key, job in owned.items() if verdicts.refusal or job in verdicts.dropped]
     uniques.free(tx, unused)
     return verdicts
@@ -88,6 +92,22 @@ def _find_twins(
     return {key: job for key, job in firsts.items() if owners[key] == job}
 
 
+def _changes_label(
+    tx: Transaction, capped: Sequence[Candidate], twins: Mapping[str, str]
+) -> FirmError | None:
+    """A twin stays counted where it was enqueued, so new arguments must not take it elsewhere."""
+    replacing = [one for one in capped if one.ties.replace and one.id in twins]
+    known = labels_of(tx, sorted({twins[one.id] for one in replacing}))
+    known |= {one.id: [cap.label for cap in one.ties.caps] for one in capped if replacing}
+    for job, name, ties in replacing:
+        if (had := known[twins[job]]) and any(cap.label not in had for cap in ties.caps):
+            return ConfigurationError(
+                f"These arguments would put the waiting {name} under another limit's label. "
+                "Make the label part of unique=."
+            )
+    return None
+
+
 class _Counting:
     def __init__(self, tx: Transaction, capped: Sequence[Candidate]) -> None:
         self._tx = tx
@@ -101,7 +121,7 @@ class _Counting:
         self._paced: Counter[tuple[str, int]] = Counter()
 
     def decide(self, verdicts: Verdicts) -> None:
-        for job, _, ties in self._capped:
+        for job, _, ties in (one for one in self._capped if one.id not in verdicts.twins):
             reached = [(cap, error) for cap in ties.caps if (error := self._reached(cap))]
             verdicts.refusal = next((error for cap, error in reached if not cap.drop), None)
             if verdicts.refusal:

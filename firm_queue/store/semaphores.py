@@ -27,7 +27,7 @@ _DELETE = Move(Keyed(semaphores), None)
 _WAITERS = Firsts(
     limited,
     "firm_queue_limited_in_order",
-    limited.c.semaphore,
+    limited.c.line,
     list(limited.c["priority", "due_at", "job_id"]),
 )
 _MEMBERS = Firsts(
@@ -115,18 +115,16 @@ class Semaphores:
             one.catch_up(self.now)
 
     def _next_in_line(self) -> list[str]:
-        open_ = {key: (one, n) for key, one in self.of(Slots).items() if (n := one.to_call())}
-        if not open_:
+        wanted = [
+            (one, some) for one in self.of(Slots).values() if one.lines and (some := one.to_call())
+        ]
+        if not wanted:
             return []
-        waiters = defaultdict(list)
-        counts = {key: count + 1 for key, (_, count) in open_.items()}
-        for key, priority, due_at, job in sorted(self._tx.firsts(_WAITERS, counts)):
-            waiters[key].append((priority, due_at, job))
-        called = []
-        for key, (slots, count) in open_.items():
-            slots.call(some := waiters[key][:count], self.now, more=len(waiters[key]) > count)
-            called += [job for _, _, job in some]
-        return called
+        firsts = defaultdict(list)
+        counts = {line: count + 1 for _, some in wanted for line, count in some.items()}
+        for line, priority, due_at, job in self._tx.firsts(_WAITERS, counts):
+            firsts[line].append((priority, due_at, job))
+        return [job for slots, some in wanted for job in slots.call(some, firsts, self.now)]
 
     def _next_in_groups(self) -> list[str]:
         headless = {key: one for key, one in self.of(Turn).items() if one.head is None}

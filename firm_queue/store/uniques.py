@@ -18,6 +18,7 @@ _COLUMNS = [uniques.c.job_id, uniques.c.not_before]
 _READ = Fetch(uniques, _COLUMNS)
 _LOCK = Fetch(uniques, _COLUMNS, locking=True)
 _TRY = Fetch(uniques, _COLUMNS, locking=True, skip_locked=True)
+_TIMES = Fetch(uniques, [*_COLUMNS, uniques.c.is_retimed])
 _DELETE = Move(Keyed(uniques), None)
 
 
@@ -46,7 +47,7 @@ def lock_those_of(tx: Transaction, jobs: Iterable[Identity]) -> dict[str, str]:
 
 def acquire(tx: Transaction, candidates: Mapping[str, str]) -> dict[str, str]:
     """Give each key to its candidate if it is free. Returns the owners, all locked."""
-    tx.insert_or_lock(uniques, [(key, candidates[key], 0) for key in sorted(candidates)])
+    tx.insert_or_lock(uniques, [(key, candidates[key], 0, 0) for key in sorted(candidates)])
     return owners(tx, candidates, locking=True)
 
 
@@ -55,8 +56,17 @@ def try_to_lock(tx: Transaction, wanted: Collection[str]) -> dict[str, int]:
     return {key: moment for key, _, moment in tx.fetch(_TRY, sorted(wanted))} if wanted else {}
 
 
-def put_off(tx: Transaction, key: str, job_id: str, until: int) -> None:
-    tx.upsert_many(uniques, [(key, job_id, until)])
+def new_times(tx: Transaction, wanted: Collection[str]) -> dict[str, tuple[str, int]]:
+    """The job and the time of each key whose job has yet to be moved after a debounce."""
+    rows = tx.fetch(_TIMES, sorted(wanted)) if wanted else ()
+    return {key: (job, due) for key, job, due, is_retimed in rows if is_retimed}
+
+
+def queue_to_free(tx: Transaction, key: str, job_id: str) -> None:
+    """Wait in line with the callers. If one always holds the row, trying for it never works."""
+    for _, owner, not_before in tx.fetch(_LOCK, [key]):
+        if owner == job_id and not_before <= tx.now():
+            free(tx, [key])
 
 
 def free(tx: Transaction, locked: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from typing import assert_type
 
 from firm_audit import AuditLog, Event
 from firm_cache import Cache
-from firm_queue import Job, Queue, Retry
+from firm_queue import Job, Limit, Queue, Rate, Retry
 
 queue = Queue()
 
@@ -47,6 +47,8 @@ async def main() -> None:
     send.using(priority="high")  # arg-type
     queue.job(retries=3)  # call-overload
     Retry(attemps=3)  # call-arg
+    Limit(label=lambda order_id: order_id, rate=Rate(1, per=2))
+    Limit(label="a", rate=10)  # arg-type
     await queue.ajobs(state="done")  # arg-type
 
 cache = Cache()

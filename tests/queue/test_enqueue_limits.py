@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
-from firm_queue import Limit, LimitReached, Rate
+from firm_queue import FirmError, Limit, LimitReached, Rate
 from firm_queue.schema import places, semaphores
 from firm_queue.store import review
 from tests.harness.drivers import ASYNC_DRIVERS, with_driver
@@ -74,7 +74,7 @@ def test_limits_twins_and_groups_roll_back_with_an_async_caller(queue, url, driv
                 await end()
 
     asyncio.run(main())
-    assert census(queue) == {"scheduled": 1}
+    assert (queue.drain(), census(queue)) == (0, {"scheduled": 1})
 
 
 def test_an_enqueue_rate_slides_and_says_when_to_come_back(queue):
@@ -85,6 +85,15 @@ def test_an_enqueue_rate_slides_and_says_when_to_come_back(queue):
     assert 0 < refusal.value.retry_after <= 1.01
     time.sleep(refusal.value.retry_after + 0.002)
     assert is_accepted(work)
+
+
+def test_a_debounce_cannot_take_its_twin_past_another_labels_limit(queue):
+    work = limited(queue, Limit(lambda user: user, total=1), function=lambda user, page: None)
+    debounced = work.using(unique="k", replace=True)
+    assert debounced.enqueue(1, "a").id == debounced.enqueue(1, "b").id
+    with pytest.raises(FirmError, match="part of unique="):
+        debounced.enqueue(2, "c")
+    assert ([job.args for job in queue.jobs()], is_accepted(work, 2, "d")) == ([(1, "b")], True)
 
 
 def test_a_dropped_job_is_kept_as_discarded_with_the_reason(queue):

@@ -107,6 +107,29 @@ def test_l4_jobs_with_two_labels_in_opposite_orders_all_run_in_their_order(queue
     assert ran == list(range(20))
 
 
+def test_a_job_with_two_busy_labels_is_not_passed_for_ever(queue, ran):
+    limits = [Limit(lambda first: first, running=1), Limit(lambda second: second, running=1)]
+
+    @queue.job(limits=limits)
+    def work(first, second):
+        ran.append((first, second))
+        time.sleep(0.02 if first else 0.031)
+
+    singles = [work.prepare("a", None), work.prepare(None, "b")]
+    queue.enqueue_many([*singles, work.prepare("a", "b"), *singles * 8])
+    queue.drain()
+    assert ran.index(("a", "b")) == 2
+
+
+def test_jobs_that_differ_on_a_labels_numbers_each_go_by_their_own(queue, ran):
+    hourly = Limit(label="one", running=1, rate=Rate(1, per=HOUR))
+    free = queue.job(lambda: ran.append("free"), name="free", limits=ONE)
+    paced = queue.job(lambda: ran.append("paced"), name="paced", limits=hourly)
+    queue.enqueue_many(job.prepare() for job in (paced, free, free, paced, free, paced))
+    queue.drain()
+    assert ran == ["paced", "free", "free", "free"]
+
+
 def test_waiters_in_a_paused_queue_do_not_keep_the_slot_from_others(queue, ran):
     gate = Gate()
     work = queue.job(lambda name: (gate.hold(), ran.append(name)), name="work", limits=ONE)
@@ -202,6 +225,12 @@ def test_a_labels_function_gets_the_arguments_however_they_were_passed(queue):
         job = queue.job(work, name=f"work{number}", limits=Limit(label, running=1))
         calls = [job.prepare("s"), job.prepare("s", 3), job.prepare(account=3, shop="s")]
         assert {call.labels for call in calls} == {(expected,)}
+
+    for label in (lambda tenant: tenant, lambda shop, **rest: rest["tenant"]):
+        job = queue.job(lambda shop, **more: None, name=repr(label), limits=Limit(label, running=1))
+        assert job.prepare("s", tenant=9).labels == ("9",)
+    with pytest.raises(FirmError, match="Name some or all"):
+        queue.job(work, limits=Limit(lambda account, other: 1, running=1))
 
 
 @pytest.mark.parametrize(

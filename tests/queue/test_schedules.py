@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from firm_queue import Cron, Every, FirmError, Limit, ScheduleNotFound, current_job
+from firm_queue import Cron, Every, FirmError, Limit, LimitReached, ScheduleNotFound, current_job
 from firm_queue.roles.scheduler import Scheduler
 from firm_queue.schema import recurring_tasks
 from tests.harness.command_line import firm, firm_json
@@ -114,8 +114,9 @@ def test_l8_a_schedule_in_code_runs_late_after_a_restart_and_stops_when_removed(
 def test_a_pause_outlasts_a_deploy_and_the_scheduler_can_be_turned_off(make_queue, ran):
     def release(seconds, **settings):
         queue = make_queue(**settings)
-        both = [Every(seconds=seconds), Every(seconds=0.03)]
-        queue.job(lambda: ran.append(current_job().tick), name="report", schedule=both)
+        queue.job(lambda: None, name="report", schedule=Every(seconds=seconds))
+        both = [Every(seconds=0.06), Every(seconds=0.03)]
+        queue.job(lambda: ran.append(current_job().tick), name="sums", schedule=both)
         return queue
 
     release(0.01).pause_schedule("report")
@@ -124,13 +125,13 @@ def test_a_pause_outlasts_a_deploy_and_the_scheduler_can_be_turned_off(make_queu
     assert ran == []
     with (queue := release(0.02)).running():
         wait_until(lambda: len(ran) > 3)
-    paused, second = queue.schedules()
+    paused, *listed = queue.schedules()
     assert (paused.paused, paused.last_run, paused.timing.period.microseconds) == (
         True,
         None,
         20000,
     )
-    assert second.name == "report#2"
+    assert ([one.name[:5] for one in listed], len(set(ran))) == (["sums#"] * 2, len(ran))
 
 
 def test_l10_a_broken_schedule_or_a_full_limit_keeps_no_other_from_running(make_queue, sql, errors):
@@ -148,6 +149,33 @@ def test_l10_a_broken_schedule_or_a_full_limit_keeps_no_other_from_running(make_
     tick(queue)
     assert "time zone" in str(errors.pop())
     assert census(queue) == {"ready": 2, "discarded": 1}
+
+
+@pytest.mark.only("sqlite")
+def test_a_change_keeps_a_due_tick_that_it_shares_and_a_deploy_brings_its_limits(make_queue, sql):
+    old, new, start = make_queue(), make_queue(), datetime.now(UTC) - 100.5 * HOUR
+    job = old.job(lambda: None, name="work").prepare()
+    new.job(lambda: None, name="work", limits=Limit(total=1))
+    old.schedule("a", Every(hours=1, start=start), job)
+    go_back(sql, 1)
+    old.schedule("a", Every(hours=2, start=start), job)
+    tick(new)
+    with pytest.raises(LimitReached):
+        new.run_schedule("a")
+
+
+@pytest.mark.only("postgresql", "mariadb", "mysql")
+def test_a_caller_who_holds_one_schedules_label_stops_no_other(queue, note, engine, ran):
+    capped = queue.job(lambda: ran.append("capped"), name="capped", limits=Limit(waiting=99))
+    with engine.connect() as conn:
+        capped.using(conn=conn).enqueue()
+        for job in (capped, note):
+            queue.schedule(job.name, Every(seconds=0.2), job.prepare())
+        with queue.running():
+            wait_until(lambda: len(ran) > 7, timeout=4.5)
+            assert "capped" not in ran
+            conn.rollback()
+            wait_until(lambda: "capped" in ran)
 
 
 @pytest.mark.only("sqlite")

@@ -74,7 +74,7 @@ def test_an_expression_means_what_it_says(expression, expected):
     ("mistake", "complaint"),
     [
         (lambda: Cron("0 0 31 2 *"), "no date"),
-        (lambda: Cron("0 0 1-7 * L5"), "no date"),
+        (lambda: Cron("0 0 1-7 * L5"), "two schedules"),
         (lambda: Cron("0 0 12 * * *"), "five fields"),
         (lambda: Cron("@reboot"), "five fields"),
         (lambda: Cron("@sometimes"), "cannot be read"),

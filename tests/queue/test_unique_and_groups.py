@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,6 +67,33 @@ def test_a_twin_does_not_start_before_the_caller_who_was_given_it_commits(queue,
             assert ran == ["other"]
             conn.commit()
             wait_for(queue, job, "finished")
+
+
+@SERVERS
+def test_a_twin_runs_though_some_caller_always_holds_it(queue, note, engine, ran):
+    def enqueue_until_it_has_run(_):
+        deadline = time.monotonic() + 20
+        while not ran and time.monotonic() < deadline:
+            with engine.begin() as conn:
+                note.using(unique="k", conn=conn).enqueue()
+                time.sleep(0.02)
+        return bool(ran)
+
+    with ThreadPoolExecutor(4) as threads:
+        callers = threads.map(enqueue_until_it_has_run, range(4))
+        wait_until(queue.jobs)
+        with queue.running():
+            assert all(list(callers))
+
+
+@SERVERS
+def test_a_debounce_from_an_old_snapshot_still_moves_its_twin(queue, note, engine, ran):
+    with engine.begin() as conn:
+        conn.exec_driver_sql("SELECT count(*) FROM firm_queue_jobs")
+        job = note.using(unique="k", delay=3600).enqueue("old")
+        assert note.using(unique="k", replace=True, conn=conn).enqueue("new").id == job.id
+    assert queue.get(job).state == "ready"
+    assert (queue.drain(), ran) == (1, ["new"])
 
 
 def test_l6_a_running_unique_job_retries_while_its_twin_waits(queue, ran):

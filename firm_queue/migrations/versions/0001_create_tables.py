@@ -87,9 +87,10 @@ def upgrade(op: Operations) -> None:
     )
     executions(
         "limited",
-        {"in_order": ["semaphore", *IN_ORDER], "by_rulebook": ["rulebook"]},
+        {"in_order": ["line", *IN_ORDER], "by_rulebook": ["rulebook"]},
         optional=("rulebook",),
         semaphore=KEY,
+        line=KEY,
         rulebook=KEY,
     )
     executions("claimed", {}, process_id=KEY)
@@ -132,7 +133,17 @@ def upgrade(op: Operations) -> None:
     op.create_index("firm_queue_members_by_job", "firm_queue_members", ["job_id"], unique=True)
     by_semaphore = {"by_semaphore": ["semaphore"]}
     table("places", ["id"], by_semaphore, rowid=False, id=KEY, job_id=KEY, semaphore=KEY)
-    table("uniques", ["id"], rowid=False, id=KEY, job_id=KEY, not_before=BIG)
+    retimed = {"retimed": ["is_retimed"]}
+    table(
+        "uniques",
+        ["id"],
+        retimed,
+        rowid=False,
+        id=KEY,
+        job_id=KEY,
+        not_before=BIG,
+        is_retimed=SMALL,
+    )
     table(
         "recurring_tasks",
         ["id"],
