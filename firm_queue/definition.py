@@ -67,7 +67,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         timings = _timings(options.get("schedule"), name, function)
         #: The plan of each of its schedules, by the schedule's name.
         self.plans = {
-            key: Plan.text(timing, self._recipe.prepared(_NONE, (), {}))
+            key: Plan.text(timing, self._recipe.prepare((), {}, _NONE))
             for key, timing in timings.items()
         }
 

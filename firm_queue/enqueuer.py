@@ -27,10 +27,11 @@ class Recipe(Struct, frozen=True):
     options: Options = Options()
     limits: Limits | None = None
 
-    def prepared(
-        self, text: str, args: tuple[object, ...], kwargs: dict[str, object]
+    def prepare(
+        self, args: tuple[object, ...], kwargs: dict[str, object], text: str | None = None
     ) -> PreparedJob:
-        o = self.options
+        """`text` is the arguments, if they are encoded already."""
+        o, text = self.options, text or self.arguments.encode(args, kwargs)
         labels, ties = o.labels, None
         if self.limits or o.group or o.unique:
             more, caps = self.limits.at_enqueue(args, kwargs) if self.limits else ([], ())
@@ -61,11 +62,11 @@ class Enqueuer(Generic[P]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         """Add the job. Without `conn`, it is committed and synced when this returns."""
-        return self._recipe.intake.one(self._prepared(args, kwargs), self._conn)
+        return self._recipe.intake.one(self._recipe.prepare(args, kwargs), self._conn)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         """`enqueue`, without blocking the event loop."""
-        return await self._recipe.intake.aone(self._prepared(args, kwargs), self._conn)
+        return await self._recipe.intake.aone(self._recipe.prepare(args, kwargs), self._conn)
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> PreparedJob:
         """Check and encode the job now, for `Queue.enqueue_many`."""
@@ -73,10 +74,7 @@ class Enqueuer(Generic[P]):
             raise ConfigurationError(
                 "A prepared job has no transaction of its own: pass conn= to enqueue_many."
             )
-        return self._prepared(args, kwargs)
-
-    def _prepared(self, args: tuple[object, ...], kwargs: dict[str, object]) -> PreparedJob:
-        return self._recipe.prepared(self._recipe.arguments.encode(args, kwargs), args, kwargs)
+        return self._recipe.prepare(args, kwargs)
 
     def __repr__(self) -> str:
         return f"<job {self.name}>"

@@ -60,9 +60,9 @@ jobs = _table(
     _column("size", sa.Integer),  # of `arguments`, so that a claim can leave large ones unread
     sa.Column("labels", LONG_TEXT),
     sa.Column("meta", LONG_TEXT),
+    _column("arguments", LONG_TEXT),
     sa.Column("group_name", _NAME),
     sa.Column("unique_name", _NAME),
-    _column("arguments", LONG_TEXT),
 )
 
 scheduled = _executions("scheduled", sa.Index("firm_queue_scheduled_by_time", "due_at"))

@@ -22,6 +22,8 @@ from firm_queue.store.screen import Candidate, Verdicts, screen
 _CHUNK_JOBS = 10_000
 _CHUNK_BYTES = 2**20
 
+#: Without the last two columns, which most jobs would pay for and not use.
+_UNTIED = sa.Table(jobs.name, sa.MetaData(), *(sa.Column(c.name, c.type) for c in jobs.c[:-2]))
 _ID = param("id", jobs.c.id)
 _READY_JOB = Inserts(
     [
@@ -127,22 +129,22 @@ def _insert(
     dropped: Mapping[str, LimitReached],
 ) -> None:
     job_rows: list[Row] = []
+    tied_rows: list[Row] = []
     label_rows: list[Row] = []
     ready_rows: list[Row] = []
     scheduled_rows: list[Row] = []
     members: list[tuple[str, str]] = []
     discards: list[Outcome] = []
     for job, job_id in pairs:
-        listed = group = unique = None
+        listed = group = None
         if job.labels:
             listed = json.dumps(job.labels)
             label_rows += [(job_id, label) for label in job.labels]
+        row = (job_id, job.name, moment, len(job.arguments), listed, job.meta, job.arguments)
         if job.ties:
-            group, unique = job.ties.group, job.ties.unique
-        text = job.arguments
-        job_rows.append(
-            (job_id, job.name, moment, len(text), listed, job.meta, group, unique, text)
-        )
+            tied_rows.append((*row, group := job.ties.group, job.ties.unique))
+        else:
+            job_rows.append(row)
         due = due_at(job, moment)
         if dropped and job_id in dropped:
             claim = Claim(
@@ -155,7 +157,8 @@ def _insert(
         execution = (job_id, job.queue, job.priority, job.lane, due, 0, 0, moment)
         (scheduled_rows if due > moment else ready_rows).append(execution)
     # Executions last: on a caller's autocommit connection, they are what makes a job exist.
-    tx.insert_many(jobs, job_rows)
+    tx.insert_many(_UNTIED, job_rows)
+    tx.insert_many(jobs, tied_rows)
     tx.insert_many(labels, label_rows)
     groups.join(tx, members)
     tx.insert_many(scheduled, scheduled_rows)

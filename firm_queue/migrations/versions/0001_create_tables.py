@@ -71,9 +71,9 @@ def upgrade(op: Operations) -> None:
         size=INT,
         labels=TEXT,
         meta=TEXT,
+        arguments=TEXT,
         group_name=NAME,
         unique_name=NAME,
-        arguments=TEXT,
     )
     if op.get_context().dialect.name == "postgresql":
         # The default compression takes several times as long as the rest of a large enqueue.
