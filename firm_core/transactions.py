@@ -25,6 +25,7 @@ from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 from firm_core.watchdog import WATCHDOG
 
 _NONE: Params = MappingProxyType({})
+_KEYS_AT_ONCE = 50_000  # far inside MariaDB's 16 MB packet
 
 
 class Transaction(ABC):
@@ -93,7 +94,11 @@ class Transaction(ABC):
         return [key for (key,) in self.dialect.take(self, take, params)]
 
     def fetch(self, fetch: Fetch, keys: Sequence[Key], params: Params = _NONE) -> Sequence[Row]:
-        return self.dialect.fetch(self, fetch, {**params, "keys": as_json(keys)})
+        rows: list[Row] = []
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = as_json(keys[start : start + _KEYS_AT_ONCE])
+            rows += self.dialect.fetch(self, fetch, {**params, "keys": some})
+        return rows
 
     def scan(self, scan: Scan, params: Params) -> Sequence[Row]:
         return self.dialect.scan(self, scan, params)

@@ -32,7 +32,7 @@ def setting(
 
     def work(tx: Transaction) -> Schedule:
         task = schedules.hold(tx, Task.new(name, plan, now := tx.now(), in_code=False))
-        if task.in_code and task.removed_at is None:
+        if task.is_declared:
             raise _in_code(name)
         schedules.save(tx, [task := task.with_plan(plan, now)._replace(in_code=0).running()])
         return task.shown()
@@ -46,7 +46,7 @@ def removing(declared: Declared, name: str) -> Callable[[Transaction], bool]:
 
     def work(tx: Transaction) -> bool:
         task = schedules.one(tx, name)
-        if task and task.in_code and task.due_at is not None:
+        if task and task.is_declared:
             raise _in_code(name)
         schedules.delete(tx, [task.id] if task else [])
         return task is not None

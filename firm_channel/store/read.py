@@ -94,7 +94,7 @@ def page(
             if (bytes_left := bytes_left - size) <= 0:
                 through = position
                 break
-    payloads = {row[0]: row[1] for row in tx.fetch(_PAYLOADS, large)} if large else {}
+    payloads = {row[0]: row[1] for row in tx.fetch(_PAYLOADS, large)}
     stored = [
         Stored(position, name, size, created_at, text)
         for position, name, size, created_at, payload, key in wanted

@@ -87,6 +87,11 @@ class Task(NamedTuple):
     def job(self) -> PreparedJob:
         return _decode(self.plan).job
 
+    @property
+    def is_declared(self) -> bool:
+        """By the code of the last workers that ran."""
+        return bool(self.in_code) and self.removed_at is None
+
     def key_of_tick(self, tick: int) -> str:
         """In code it goes by the job, so that a deploy which renames a schedule doubles no tick."""
         return keys.hashed(*(("job", self.job.name) if self.in_code else (self.id,)), str(tick))

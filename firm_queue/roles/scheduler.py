@@ -66,7 +66,7 @@ class Scheduler:
 
     def _follow_the_code(self) -> None:
         grace = microseconds(self._settings.dead_after)
-        if self._database.read(partial(schedules.differences, grace=grace)):
+        if self._database.read(partial(schedules.differ_from_the_code, grace=grace)):
             self._database.write(partial(schedules.follow_the_code, grace=grace))
 
     def _report(self, task: Task, error: Exception) -> None:

@@ -107,7 +107,7 @@ def with_details(tx: Transaction, rows: Sequence[Row]) -> list[Claim]:
 
 def reload(tx: Transaction, claims: Sequence[Claim]) -> None:
     by_id = {claim.id: claim for claim in claims}
-    for job_id, _, _, meta, arguments, *_ in tx.fetch(_DETAILS, list(by_id)) if claims else ():
+    for job_id, _, _, meta, arguments, *_ in tx.fetch(_DETAILS, list(by_id)):
         by_id[job_id].meta, by_id[job_id].arguments = meta, arguments
 
 

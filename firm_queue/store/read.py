@@ -110,7 +110,7 @@ def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
 
 
 def _reasons(tx: Transaction, lines: Collection[Row]) -> dict[str, str]:
-    found = semaphores.read(tx, {key for key, _ in lines}) if lines else {}
+    found = semaphores.read(tx, {key for key, _ in lines})
     heads = states_of(tx, {one.head for one in found.values() if type(one) is Turn and one.head})
     return {
         line: one.reason(heads) if isinstance(one, Turn) else one.reason(line)

@@ -19,7 +19,7 @@ _ENDS = ("finished", "discarded")
 
 def labels_of(tx: Transaction, ids: Sequence[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
-    for job, label in tx.fetch(_LABELS, ids) if ids else ():
+    for job, label in tx.fetch(_LABELS, ids):
         found[job].append(label)
     return found
 

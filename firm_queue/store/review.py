@@ -45,9 +45,7 @@ def review(tx: Transaction) -> tuple[int, int]:
     held.lock(dict.fromkeys(tx.take(_EXPIRED, {"limit": BATCH})))
     slots, turns = held.of(Slots).values(), held.of(Turn).values()
     holders = sorted({job for one in slots for job in one.running})
-    gone = set(holders).difference(
-        job for (job,) in (tx.fetch(_CLAIMED, holders) if holders else ())
-    )
+    gone = set(holders).difference(job for (job,) in tx.fetch(_CLAIMED, holders))
     for one in slots:
         for job in one.running & gone:
             one.leave(job, held.now, has_started=True)

@@ -61,25 +61,27 @@ def glance(tx: Transaction) -> tuple[int, int | None, object]:
     return int(moment), due, workers
 
 
-def differences(tx: Transaction, grace: int, *, locking: bool = False) -> dict[str, Task | None]:
-    """What must change for the tasks to follow the code of the live workers."""
+def differ_from_the_code(tx: Transaction, grace: int) -> bool:
+    stored, wanted = _compared(tx, _READ, grace)
+    return any(task != stored.get(key) for key, task in wanted.items())
+
+
+def follow_the_code(tx: Transaction, grace: int) -> None:
+    stored, wanted = _compared(tx, _LOCK, grace)
+    # Not an upsert: another scheduler may just have added one, and gone on to run it.
+    new = sorted(task for key, task in wanted.items() if task and key not in stored)
+    tx.insert_or_lock(recurring_tasks, new)
+    save(tx, [task for key, task in wanted.items() if task and task != stored.get(key, task)])
+    delete(tx, [key for key, task in wanted.items() if task is None])
+
+
+def _compared(
+    tx: Transaction, fetch: Fetch, grace: int
+) -> tuple[dict[str, Task], dict[str, Task | None]]:
+    """The tasks as they are, and as the code of the live workers has them."""
     texts = dict.fromkeys(map(tuple, tx.rows(_CODE)))  # most workers are alike
     workers = [Code(json.loads(names), json.loads(plans)) for names, plans in texts]
     ids = {row[0] for row in tx.rows(_IN_CODE)}
     ids.update(Task.key(name) for worker in workers for name in worker.schedules)
-    rows = tx.fetch(_LOCK if locking else _READ, sorted(ids)) if ids else ()
-    tasks = {row[0]: Task._make(row) for row in rows}
-    wanted = reconciled(tasks.values(), workers, tx.now(), grace)
-    changes = {key: task for key, task in wanted.items() if task != tasks.get(key)}
-    if locking:  # another scheduler may add one too, and go on to run it
-        tx.insert_or_lock(
-            recurring_tasks, sorted(t for t in changes.values() if t and t.id not in tasks)
-        )
-        return {key: task for key, task in changes.items() if key in tasks}
-    return changes
-
-
-def follow_the_code(tx: Transaction, grace: int) -> None:
-    changes = differences(tx, grace, locking=True)
-    save(tx, [task for task in changes.values() if task])
-    delete(tx, [key for key, task in changes.items() if task is None])
+    stored = {row[0]: Task._make(row) for row in tx.fetch(fetch, sorted(ids))}
+    return stored, reconciled(stored.values(), workers, tx.now(), grace)

@@ -55,7 +55,7 @@ def run_due(tx: Transaction, watch: Watch, only: str | None = None) -> tuple[int
     ids, moment = [only] if only else tx.take(_DUE, {"limit": BATCH}), tx.now()
     tasks, alone = {}, []
     runs: list[_Run] = []
-    for task in map(Task._make, tx.fetch(_TRY, ids) if ids else ()):
+    for task in map(Task._make, tx.fetch(_TRY, ids)):
         if task.due_at is None or task.due_at > moment:
             continue
         try:

@@ -27,7 +27,7 @@ def key_of(job_name: str, unique: str) -> str:
 
 
 def owners(tx: Transaction, wanted: Collection[str], *, locking: bool = False) -> dict[str, str]:
-    rows = tx.fetch(_LOCK if locking else _READ, sorted(wanted)) if wanted else ()
+    rows = tx.fetch(_LOCK if locking else _READ, sorted(wanted))
     return {key: job for key, job, _ in rows}
 
 
@@ -53,12 +53,12 @@ def acquire(tx: Transaction, candidates: Mapping[str, str]) -> dict[str, str]:
 
 def try_to_lock(tx: Transaction, wanted: Collection[str]) -> dict[str, int]:
     """Those that no caller holds, each with the time before which its job must not start."""
-    return {key: moment for key, _, moment in tx.fetch(_TRY, sorted(wanted))} if wanted else {}
+    return {key: moment for key, _, moment in tx.fetch(_TRY, sorted(wanted))}
 
 
 def new_times(tx: Transaction, wanted: Collection[str]) -> dict[str, tuple[str, int]]:
     """The job and the time of each key whose job has yet to be moved after a debounce."""
-    rows = tx.fetch(_TIMES, sorted(wanted)) if wanted else ()
+    rows = tx.fetch(_TIMES, sorted(wanted))
     return {key: (job, due) for key, job, due, is_retimed in rows if is_retimed}
 
 

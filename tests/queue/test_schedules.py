@@ -100,9 +100,11 @@ def test_l8_a_schedule_in_code_runs_late_after_a_restart_and_stops_when_removed(
     assert (old.drain(), new.schedules()[0].next_run < datetime.now(UTC)) == (0, True)
     with old.running():
         wait_until(lambda: runs)
+        old.pause_schedule("shop.report")
         for queue in (old, new):
             with pytest.raises(FirmError, match="declared in code"):
                 queue.unschedule("shop.report")
+        old.resume_schedule("shop.report")
     go_back(sql, 9)
     with new.running():
         wait_until(lambda: new.schedules() == [])
