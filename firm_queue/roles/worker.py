@@ -144,7 +144,7 @@ class Worker:
             self._code = Request([], known, rules=runtime.rules(), rulebook=self._tenure.rulebook)
         most = 0 if self._hooks.backlog > _HOOK_BACKLOG else self.lifespan.room(self._floor.held)
         code, pacer = self._code, self._pacer
-        limit = self._claim_limit if most is None or most > 0 else 0
+        limit = min(self._claim_limit, pacer.most_claimed) if most is None or most > 0 else 0
         wants = self._floor.wants(limit, overlapping=pacer.may_overlap)
         started, visits = pacer.started(), pacer.visits()
         return Request(

@@ -16,12 +16,15 @@ _SETTLE = 0.01
 #: Rates that open later than this are left to the dispatcher.
 _NEAR = 5
 _SIFT_GROWTH = 4
+#: The smaller a claim, the fewer of its jobs share a label and so must be blocked.
+_AMONG_WAITERS = 250
 
 
 class Pacer:
     def __init__(self) -> None:
         #: Jobs that hold slots are better finished first, as the next claim's may need those.
         self.may_overlap = True
+        self.most_claimed = MOST_CLAIMED
         self._starting: dict[str, Claim] = {}
         self._visits: dict[str, float] = {}
         self._spare: dict[tuple[object, int], int] = {}
@@ -66,6 +69,7 @@ class Pacer:
         self._spare = {}
         if self._wants:
             held = chain.from_iterable(admission.claims if admission.refused else ())
+            self.most_claimed = _AMONG_WAITERS if any(admission.refused) else MOST_CLAIMED
             self.may_overlap = not any(claim.slots or claim.group for claim in held)
         for want, kept, refused in zip(
             self._wants, admission.claims, admission.refused, strict=False
