@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TextIO, TypeVar, Unpack
 
 from firm_audit import export as exporting
@@ -31,14 +32,13 @@ from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events
 from firm_core.offloading import Offloader, twin
-from firm_core.quantities import Duration, count
+from firm_core.quantities import Duration, page_size
 from firm_core.upkeep import Upkeep
 
 Model = TypeVar("Model", bound=type)
 Secret = str | bytes
 
 _STALL_TIMEOUT = 10
-_LONGEST_PAGE = 10_000
 _LOOK_FOR_OLD_EVENTS = 60
 
 
@@ -77,15 +77,13 @@ class AuditLog:
         self._recorder = Recorder(self._database, self._keyring, self._wrote)
         self._sealer = Sealer(self._database, self._keyring, events, chosen.timeout)
         self._pruner = Pruner(self._database, self._recorder, self._sealer, chosen)
+        upkeep = partial(Upkeep, events=events, timeout=chosen.timeout)
         self._upkeeps = []
         if chosen.seal:
-            self._upkeeps.append(Upkeep("sealer", self._sealer.seal, events, chosen.timeout))
-            self._upkeeps[-1].delay = chosen.seal_interval
+            self._upkeeps.append(upkeep("sealer", self._sealer.seal, delay=chosen.seal_interval))
         if chosen.prune and chosen.retention:
-            self._upkeeps.append(
-                Upkeep("pruner", self._pruner.prune_if_due, events, chosen.timeout)
-            )
-            self._upkeeps[-1].delay = min(chosen.prune_interval, _LOOK_FOR_OLD_EVENTS)
+            delay = min(chosen.prune_interval, _LOOK_FOR_OLD_EVENTS)
+            self._upkeeps.append(upkeep("pruner", self._pruner.prune_if_due, delay=delay))
         settings_reader.report_strays(Settings, events.log)
 
     @property
@@ -160,10 +158,7 @@ class AuditLog:
         self, *, limit: int = 100, before: Event | str | None = None, **filters: Unpack[Filters]
     ) -> list[Event]:
         """Matching events, newest first. For the next page, pass the last one as `before`."""
-        if (limit := count("limit", limit)) > _LONGEST_PAGE:
-            raise ConfigurationError(
-                f"limit is at most {_LONGEST_PAGE:,}. Go on with before=, or use export."
-            )
+        limit = page_size(limit, "Go on with before=, or use export.")
         rows = self._reader.newest(Query.of(filters), limit, place_of(before))
         return [row.opened() for row in rows]
 

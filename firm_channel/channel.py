@@ -77,8 +77,9 @@ class Channel:
         self._callbacks = Callbacks(chosen.threads, events)
         self._post = Post(self._database, chosen, events.aside(self._callbacks.offload.submit))
         self._trimmer = Trimmer(self._database, chosen)
-        self._upkeep = Upkeep("trimmer", self._trimmer.trim, events, chosen.timeout)
-        self._upkeep.delay = chosen.trim_interval
+        self._upkeep = Upkeep(
+            "trimmer", self._trimmer.trim, events, chosen.timeout, delay=chosen.trim_interval
+        )
         settings_reader.report_strays(Settings, events.log)
 
     @property

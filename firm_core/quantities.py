@@ -11,6 +11,7 @@ Duration = timedelta | float
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 1000 * 365 * 86400
+_LONGEST_PAGE = 10_000
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power
@@ -51,6 +52,12 @@ def count(name: str, value: object) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise _refusal(name, "a whole number of 1 or more", value)
     return int(value)  # a driver would quote an enum
+
+
+def page_size(value: object, advice: str) -> int:
+    if (limit := count("limit", value)) > _LONGEST_PAGE:
+        raise ConfigurationError(f"limit is at most {_LONGEST_PAGE:,}. {advice}")
+    return limit
 
 
 def switch(name: str, value: object) -> bool:

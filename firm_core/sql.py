@@ -1,6 +1,6 @@
 """Column types and expressions that mean the same on every database."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -41,6 +41,12 @@ def exact_text(length: int, *, ascii_only: bool = False) -> sa.String:
         .with_variant(sa.String(length, collation="C"), "postgresql")
         .with_variant(sa.String(length, collation=collation), "mysql", "mariadb")
     )
+
+
+def narrowed(table: sa.Table, names: Iterable[str]) -> sa.Table:
+    """`table` with these columns alone, for an insert that leaves the others to the database."""
+    columns = (sa.Column(name, table.c[name].type) for name in names)
+    return sa.Table(table.name, sa.MetaData(), *columns)
 
 
 class _Portable(sa.ColumnElement[Any]):

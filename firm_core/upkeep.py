@@ -13,9 +13,11 @@ _POLL = 0.05
 
 
 class Upkeep:
-    def __init__(self, name: str, one_round: Round, events: Events, timeout: float) -> None:
+    def __init__(
+        self, name: str, one_round: Round, events: Events, timeout: float, *, delay: float = 1
+    ) -> None:
         #: How long after a write a round is due, unless one falls due sooner.
-        self.delay = 1.0
+        self.delay = delay
         self._name = name
         self._round = one_round
         self._events = events

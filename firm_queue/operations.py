@@ -9,7 +9,7 @@ from firm_core import keys
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
-from firm_core.quantities import count
+from firm_core.quantities import page_size
 from firm_core.text import unknown
 from firm_queue.errors import JobNotFound
 from firm_queue.model.job import STATES, Job, State
@@ -21,7 +21,6 @@ Jobs = Job | str | Iterable[Job | str]
 
 # Each batch is a transaction of its own, so that a million jobs do not hold up the workers.
 _BATCH = 1000
-_LONGEST_PAGE = 10_000
 
 
 class Filters(TypedDict, total=False):
@@ -48,8 +47,7 @@ def get(database: Database, job: Job | str) -> Job:
 
 
 def search(database: Database, filters: Filters, limit: int, before: Job | str | None) -> list[Job]:
-    if (limit := count("limit", limit)) > _LONGEST_PAGE:
-        raise ConfigurationError(f"limit is at most {_LONGEST_PAGE:,}. Page on with before=.")
+    limit = page_size(limit, "Page on with before=.")
     conditions = _conditions(filters)
     if before is not None:
         conditions["before"] = _id_of(before)

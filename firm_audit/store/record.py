@@ -6,15 +6,11 @@ import sqlalchemy as sa
 
 from firm_audit.model.draft import Draft
 from firm_audit.schema import events
-from firm_core.sql import now, param
+from firm_core.sql import narrowed, now, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 
-_GIVEN = sa.Table(
-    events.name,
-    sa.MetaData(),
-    *(sa.Column(name, events.c[name].type) for name in ("created_at", *Draft._fields)),
-)
+_GIVEN = narrowed(events, ["created_at", *Draft._fields])
 _ONE = Statement(
     sa.insert(_GIVEN).values(
         created_at=now(), **{name: param(name, _GIVEN.c[name]) for name in Draft._fields}

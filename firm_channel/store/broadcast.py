@@ -7,15 +7,13 @@ import sqlalchemy as sa
 
 from firm_channel.model.message import Outgoing
 from firm_channel.schema import messages
-from firm_core.sql import now, param
+from firm_core.sql import narrowed, now, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 
 _NAMES = ("token", "created_at", *Outgoing.__struct_fields__)
 #: The columns that a publisher fills.
-_GIVEN = sa.Table(
-    messages.name, sa.MetaData(), *(sa.Column(name, messages.c[name].type) for name in _NAMES)
-)
+_GIVEN = narrowed(messages, _NAMES)
 _ONE = Statement(
     sa.insert(_GIVEN).values(
         {name: now() if name == "created_at" else param(name, _GIVEN.c[name]) for name in _NAMES}

@@ -58,14 +58,7 @@ class Floor:
         self, claims: Sequence[Sequence[Claim]], known: Mapping[str, int], safe_until: float
     ) -> None:
         runnable = [
-            (
-                lane,
-                [
-                    claim
-                    for claim in some
-                    if self._admit(lane, claim, known.get(claim.name), safe_until)
-                ],
-            )
+            (lane, [claim for claim in some if self._admit(lane, claim, known, safe_until)])
             for lane, some in zip(self._wanting, claims, strict=True)
         ]
         for lane, some in runnable:
@@ -112,8 +105,9 @@ class Floor:
             outcomes += self.collect()
         return outcomes
 
-    def _admit(self, lane: Lane, claim: Claim, kind: int | None, safe_until: float) -> bool:
+    def _admit(self, lane: Lane, claim: Claim, known: Mapping[str, int], safe_until: float) -> bool:
         """Whether the job simply runs in `lane`. If not, this deals with it."""
+        kind = known.get(claim.name)
         claim.safe_until = safe_until
         if kind is None:
             self._unstarted.append(Outcome(claim, "blocked"))

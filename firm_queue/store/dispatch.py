@@ -12,13 +12,11 @@ from firm_queue.model.outcome import Outcome, describe
 from firm_queue.schema import blocked, ready, scheduled
 from firm_queue.store import find, register, uniques
 from firm_queue.store.claim import CLAIM_COLUMNS, with_details
+from firm_queue.store.countdown import countdown
 from firm_queue.store.record import place
 
 BATCH = 1000
 
-_NEXT_DUE = Statement(
-    sa.select(scheduled.c.due_at - now()).order_by(scheduled.c.due_at).limit(constant(1))
-)
 # Strictly before now, because SQLite's clock is cut to milliseconds.
 _DUE = Take(
     scheduled, "firm_queue_scheduled_by_time", scheduled.c.due_at < now(), [scheduled.c.due_at]
@@ -38,10 +36,7 @@ _GIVE_UP = Move(
 )
 
 
-def seconds_to_next(tx: Transaction) -> float | None:
-    """Below zero if a job is due, and None if none is scheduled."""
-    left = tx.value(_NEXT_DUE)
-    return None if left is None else int(left) / 1_000_000
+seconds_to_next = countdown(scheduled.c.due_at)
 
 
 def dispatch(tx: Transaction) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from firm_core.primitives import Inserts
-from firm_core.sql import constant, now, param
+from firm_core.sql import constant, narrowed, now, param
 from firm_core.statements import Row
 from firm_core.transactions import Transaction
 from firm_queue.errors import LimitReached
@@ -23,7 +23,7 @@ _CHUNK_JOBS = 10_000
 _CHUNK_BYTES = 2**20
 
 #: Without the last two columns, which most jobs would pay for and not use.
-_UNTIED = sa.Table(jobs.name, sa.MetaData(), *(sa.Column(c.name, c.type) for c in jobs.c[:-2]))
+_UNTIED = narrowed(jobs, jobs.c.keys()[:-2])
 _ID = param("id", jobs.c.id)
 _READY_JOB = Inserts(
     [

@@ -5,19 +5,14 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 
 from firm_core.primitives import Keyed, Move
-from firm_core.sql import one_of
+from firm_core.sql import narrowed, one_of
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.semaphore import Turn
 from firm_queue.schema import members
 
 #: The columns that a writer fills.
-_GIVEN = sa.Table(
-    members.name,
-    sa.MetaData(),
-    sa.Column("job_id", members.c.job_id.type, primary_key=True),
-    sa.Column("semaphore", members.c.semaphore.type),
-)
+_GIVEN = narrowed(members, ["job_id", "semaphore"])
 _OF_JOBS = Statement(
     sa.select(members.c.job_id, members.c.id).where(one_of(members.c.job_id, "ids"))
 )

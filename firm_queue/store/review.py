@@ -9,12 +9,12 @@ from firm_core.transactions import Transaction
 from firm_queue.model.semaphore import CALL, Slots, Tally, Turn
 from firm_queue.schema import claimed, limited, processes, ready, semaphores
 from firm_queue.store import groups, screen
+from firm_queue.store.countdown import countdown
 from firm_queue.store.semaphores import Semaphores, decode
 
 BATCH = 500
 
 _BY_EXPIRY, _expiry = "firm_queue_semaphores_by_expiry", semaphores.c.expires_at
-_NEXT = Statement(sa.select(_expiry - now()).order_by(_expiry).limit(constant(1)))
 _EXPIRED = Take(semaphores, _BY_EXPIRY, _expiry <= now(), [_expiry])
 _SOON = Scan(
     semaphores,
@@ -34,9 +34,7 @@ _JUDGE_AGAIN = Move(
 )
 
 
-def seconds_to_next(tx: Transaction) -> float | None:
-    left = tx.value(_NEXT)
-    return None if left is None else int(left) / 1_000_000
+seconds_to_next = countdown(_expiry)
 
 
 def review(tx: Transaction) -> tuple[int, int]:
