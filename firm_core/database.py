@@ -10,6 +10,7 @@ from firm_core.borrowed import Conn, Loan
 from firm_core.connector import Connector, Target
 from firm_core.errors import DatabaseUnavailable, MigrationNeeded, WrongConnection
 from firm_core.events import Events
+from firm_core.lending import Lender
 from firm_core.migrations import Migrations
 from firm_core.offloading import Offloader
 from firm_core.owned import Mode, OwnedTransactions
@@ -47,6 +48,7 @@ class Database:
         self.pool = Pool(connector, pool_size, timeout)
         self.offload = Offloader(pool_size)
         self._owned = OwnedTransactions(connector, self.pool, timeout)
+        self.lender = Lender(connector, self.pool, self._owned)
         self.wakeups = Wakeups(
             migrations.package, connector, self._owned, self.offload, events, enabled=notify
         )
@@ -167,6 +169,7 @@ class Database:
         self.wakeups.close()
         self.offload.close()
         self.pool.close_idle()
+        self.lender.close()
 
     def _missing_triggers(self) -> list[str]:
         return self._owned.run(self.migrations.missing_triggers, Mode.READ)

@@ -59,6 +59,11 @@ def first_key_at(moment: int) -> str:
     return spell(max(moment // 1000, 0) << _RANDOM_BITS)
 
 
+def moment_of(key: str) -> int:
+    """When the key was made, to the millisecond, by its maker's clock."""
+    return (int(key, 16) >> _RANDOM_BITS) * 1000
+
+
 def is_key(text: str) -> bool:
     return _SHAPE.fullmatch(text) is not None
 

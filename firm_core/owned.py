@@ -3,7 +3,8 @@
 import enum
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -129,6 +130,36 @@ class OwnedTransactions:
         return self.run(
             lambda tx: tx.look_up(statement, key, check, within), Mode.READ, within=within
         )
+
+    @contextmanager
+    def lent_turn(self, begin: Callable[[], None]) -> Iterator[None]:
+        """Call `begin` for a write on a connection that is not ours, taking turns as ours do."""
+        if self._turns is None:
+            begin()
+            yield
+            return
+        time.sleep(self.rest_left)
+        asked_at, lock = time.monotonic(), self._turns.lock
+        locked = lock.acquire(timeout=self._timeout)
+        try:
+            self._begin_patiently(begin, asked_at + self._timeout)
+            got_at = time.monotonic()
+            yield
+            self._turns.taken(asked_at=asked_at, got_at=got_at)
+        finally:
+            if locked:
+                lock.release()
+
+    def _begin_patiently(self, begin: Callable[[], None], deadline: float) -> None:
+        while True:
+            try:
+                return begin()
+            except Exception as error:
+                if self._dialect.classify(error) is not Trouble.CONTENTION:
+                    raise
+                if time.monotonic() >= deadline:
+                    raise self._explain(str(error), Trouble.CONTENTION, in_doubt=False) from error
+            time.sleep(random.uniform(0, _LONGEST_PAUSE[Trouble.CONTENTION]))
 
     def _once(
         self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress, within: float | None

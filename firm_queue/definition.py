@@ -11,12 +11,14 @@ from firm_core import keys
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
 from firm_core.names import checked_name, name_of
+from firm_core.quantities import Duration, interval, switch
 from firm_core.text import refuse_unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.job import LOOP, THREAD, PreparedJob, Ties
 from firm_queue.model.limit import Limit, Limits
+from firm_queue.model.note import Returned
 from firm_queue.model.options import Options
 from firm_queue.model.retry import Errors, Retry, error_types, retry_rules
 from firm_queue.model.schedule import Plan
@@ -40,6 +42,9 @@ class JobOptions(TypedDict, total=False):
     on_failure: Callable[[RunningJob, BaseException], object] | None
     limits: Limit | Sequence[Limit] | None
     schedule: Timing | Sequence[Timing] | None
+    timeout: Duration | None
+    #: Run it in a child process. By default, a `def` job with a timeout does.
+    isolated: bool | None
 
 
 class JobDefinition(Enqueuer[P], Generic[P, R]):
@@ -52,7 +57,13 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         name = checked_name("job name", options["name"] if "name" in options else name_of(function))
         self.function = function
         self.arguments = Arguments(name, function)
-        self.lane = LOOP if inspect.iscoroutinefunction(function) else THREAD
+        self.returned = Returned(f"The result of {name}", function)
+        timeout, isolated = options.get("timeout"), options.get("isolated")
+        self.timeout = None if timeout is None else interval("timeout", timeout)
+        is_async = inspect.iscoroutinefunction(function)
+        by_default = bool(self.timeout) and not is_async
+        self.is_isolated = by_default if isolated is None else switch("isolated", isolated)
+        self.lane = LOOP if is_async and not self.is_isolated else THREAD
         self.retry = retry_rules(options.get("retry"))
         self.discard_on = error_types("discard_on", options.get("discard_on", ()))
         self.on_failure = options.get("on_failure")
@@ -75,7 +86,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         """A job that was prepared by an earlier release, with the limits of this one."""
         given = self.arguments.decode(job.arguments)
         labels, caps = self.limits.at_enqueue(*given) if self.limits else ([], ())
-        ties = replace(job.ties or Ties(None, None, False, ()), caps=caps)
+        ties = replace(job.ties or Ties(), caps=caps)
         return replace(job, labels=tuple(dict.fromkeys([*job.labels, *labels])), ties=ties)
 
     def rules_for(self, arguments: str) -> list[Rule]:

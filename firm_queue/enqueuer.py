@@ -33,10 +33,11 @@ class Recipe(Struct, frozen=True):
         """`text` is the arguments, if they are encoded already."""
         o, text = self.options, text or self.arguments.encode(args, kwargs)
         labels, ties = o.labels, None
-        if self.limits or o.group or o.unique:
+        if self.limits or o.group or o.unique or o.after:
             more, caps = self.limits.at_enqueue(args, kwargs) if self.limits else ([], ())
             labels = checked_labels([*labels, *more]) if labels else tuple(dict.fromkeys(more))
-            ties = Ties(o.group, o.unique, o.replace, caps) if o.group or o.unique or caps else None
+            if o.group or o.unique or caps or o.after:
+                ties = Ties(o.group, o.unique, o.replace, caps, o.after)
         return PreparedJob(
             self.name, text, self.lane, o.queue, o.priority, labels, o.delay, o.at, None, ties
         )

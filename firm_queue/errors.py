@@ -2,6 +2,9 @@
 
 from firm_core.errors import FirmError
 from firm_core.quantities import Duration, seconds
+from firm_queue.model.job import Job
+
+GONE = "Its transaction may be open or rolled back, or it ended longer ago than the retention."
 
 
 class BadArguments(FirmError, TypeError):
@@ -10,6 +13,31 @@ class BadArguments(FirmError, TypeError):
 
 class JobNotFound(FirmError, LookupError):
     """No job has this id."""
+
+
+class BatchNotFound(FirmError, LookupError):
+    """No batch has this id."""
+
+
+class BatchEnded(FirmError):
+    """A batch takes no more jobs once all of its jobs have ended."""
+
+
+class JobFailed(FirmError):
+    """There is no result, as the job failed or was discarded. `job` is its snapshot."""
+
+    def __init__(self, message: str, job: "Job") -> None:
+        super().__init__(message, job)
+        self.job = job
+        #: The last of the job's failures, if it has any.
+        self.failure = job.failures[-1] if job.failures else None
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class JobCancelled(JobFailed):
+    """There is no result, as the job was cancelled."""
 
 
 class ScheduleNotFound(FirmError, LookupError):
@@ -39,6 +67,14 @@ class UnknownJob(FirmError):
     """Why a job failed: no worker that knows its name came in time."""
 
 
+class JobTimedOut(FirmError, TimeoutError):
+    """Why a run failed: it passed the job's `timeout`, and was stopped."""
+
+
+class DependencyFailed(FirmError):
+    """Why a job never ran: one that it was to run after did not finish."""
+
+
 class Snooze(Exception):
     """Raise this in a job to run it again after `delay`, without spending an attempt."""
 
@@ -48,4 +84,4 @@ class Snooze(Exception):
 
 
 class Interrupted(BaseException):
-    """Raised inside a `def` job that its worker no longer owns. Let it pass."""
+    """Raised inside a job that is being stopped, or that its worker no longer owns. Let it pass."""

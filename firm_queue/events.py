@@ -13,6 +13,7 @@ LEVELS = {
     "jobs_recovered": WARNING,
     "job_finished": DEBUG,
     "job_snoozed": INFO,
+    "job_cancelled": INFO,
     "job_blocked": WARNING,
     "job_retrying": WARNING,
     "job_discarded": WARNING,

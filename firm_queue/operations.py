@@ -11,16 +11,19 @@ from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
 from firm_core.quantities import page_size
 from firm_core.text import unknown
-from firm_queue.errors import JobNotFound
+from firm_queue.errors import GONE, JobNotFound
+from firm_queue.model.batch import Batch
+from firm_queue.model.entry import Entry
 from firm_queue.model.job import STATES, Job, State
 from firm_queue.model.names import checked_queue
 from firm_queue.running.current import RunningJob
-from firm_queue.store import change, read
+from firm_queue.store import batches, change, read
 
-Jobs = Job | str | Iterable[Job | str]
+Jobs = Job | Entry | str | Iterable[Job | Entry | str]
 
-# Each batch is a transaction of its own, so that a million jobs do not hold up the workers.
+# Each page is a transaction of its own, so that a million jobs do not hold up the workers.
 _BATCH = 1000
+_PAGE_ON = "Page on with before=."
 
 
 class Filters(TypedDict, total=False):
@@ -31,28 +34,42 @@ class Filters(TypedDict, total=False):
     name: str | None
     label: str | None
     group: str | None
+    batch: Batch | str | None
 
 
 def get(database: Database, job: Job | str) -> Job:
-    job_id = _id_of(job)
+    job_id = id_of(job)
     found = keys.is_key(job_id) and database.read(
         partial(read.search, filters={"id": job_id}, limit=1)
     )
     if not found:
-        raise JobNotFound(
-            f"No job has the id {job_id!r:.60}. Its transaction may be open or rolled back, "
-            "or it ended longer ago than the retention."
-        )
+        raise not_found(job_id)
     return found[0]
 
 
+def not_found(job_id: str) -> JobNotFound:
+    return JobNotFound(f"No job has the id {job_id!r:.60}. {GONE}")
+
+
+def get_batch(database: Database, batch: Batch | str) -> Batch:
+    batch_id = id_of(batch)
+    if not (
+        found := keys.is_key(batch_id) and database.read(partial(batches.read, ids=[batch_id]))
+    ):
+        raise batches.not_found(batch_id)
+    return found[0]
+
+
+def list_batches(database: Database, limit: int, before: Batch | str | None) -> list[Batch]:
+    limit, start = page_size(limit, _PAGE_ON), _start("a batch", before)
+    return database.read(partial(batches.page, limit=limit, before=start))
+
+
 def search(database: Database, filters: Filters, limit: int, before: Job | str | None) -> list[Job]:
-    limit = page_size(limit, "Page on with before=.")
+    limit = page_size(limit, _PAGE_ON)
     conditions = _conditions(filters)
-    if before is not None:
-        conditions["before"] = _id_of(before)
-        if not keys.is_key(conditions["before"]):
-            raise ConfigurationError(f"before must be a job or its id, not {before!r:.60}")
+    if start := _start("a job", before):
+        conditions["before"] = start
     states = _states(filters, STATES, STATES)
     return database.read(partial(read.search, filters=conditions, limit=limit, states=states))
 
@@ -60,28 +77,28 @@ def search(database: Database, filters: Filters, limit: int, before: Job | str |
 def change_listed(database: Database, how: change.Change, jobs: Jobs) -> int:
     listed = [jobs] if isinstance(jobs, Job | str) or not isinstance(jobs, Iterable) else jobs
     ids = iter(sorted({job_id for job_id in map(_listed_id, listed) if keys.is_key(job_id)}))
-    return _change(database, how, list(how), iter(lambda: list(islice(ids, _BATCH)), []))
+    return _change(database, how, list(how.sources), iter(lambda: list(islice(ids, _BATCH)), []))
 
 
 def change_matching(
     database: Database, how: change.Change, filters: Filters, default: Iterable[State]
 ) -> int:
-    states, conditions = _states(filters, how, default), _conditions(filters)
+    states, conditions = _states(filters, how.sources, default), _conditions(filters)
 
-    def batches() -> Iterator[list[str]]:
+    def pages() -> Iterator[list[str]]:
         # Ids only fall, so a job that is retried and fails again is not met a second time.
         while ids := database.read(lambda tx: read.ids(tx, states, conditions, _BATCH)):
             conditions["before"] = ids[-1]
             yield ids[::-1]
 
-    return _change(database, how, states, batches())
+    return _change(database, how, states, pages())
 
 
 def _change(
-    database: Database, how: change.Change, states: list[State], batches: Iterable[list[str]]
+    database: Database, how: change.Change, states: list[State], pages: Iterable[list[str]]
 ) -> int:
     changed = 0
-    for ids in batches:
+    for ids in pages:
         for _ in range(2):  # a waiter may just then be on its way back to ready
             moved = database.write(
                 partial(change.apply, how=how, states=states, ids=ids), wake=True
@@ -92,15 +109,21 @@ def _change(
     return changed
 
 
-def _id_of(job: object) -> str:
+def _start(kind: str, before: object) -> str | None:
+    if before is not None and not keys.is_key(id_of(before)):
+        raise ConfigurationError(f"before must be {kind} or its id, not {before!r:.60}")
+    return None if before is None else id_of(before)
+
+
+def id_of(job: object) -> str:
     return str(getattr(job, "id", job)).strip().lower()
 
 
 def _listed_id(job: object) -> str:
     """A count of zero would hide that the caller passed a job's function, or a row of theirs."""
-    if not isinstance(job, Job | RunningJob | str):
+    if not isinstance(job, Job | RunningJob | Entry | str):
         raise ConfigurationError(f"Give enqueued jobs or their ids, not {type(job).__name__}.")
-    return _id_of(job)
+    return id_of(job)
 
 
 def _states(filters: Filters, allowed: Iterable[State], default: Iterable[State]) -> list[State]:
@@ -119,8 +142,11 @@ def _conditions(filters: Mapping[str, object]) -> dict[str, str]:
     for name, value in filters.items():
         if name not in Filters.__annotations__:
             raise unknown("filter", name, Filters.__annotations__)
-        if name != "state" and value is not None:
-            conditions[name] = (
-                checked_queue(value) if name == "queue" else checked_name(name, value)
-            )
+        if name == "queue" and value is not None:
+            conditions[name] = checked_queue(value)
+        elif name == "batch" and value is not None:
+            if not keys.is_key(conditions.setdefault(name, id_of(value))):
+                raise ConfigurationError(f"batch must be a batch or its id, not {value!r:.60}")
+        elif name != "state" and value is not None:
+            conditions[name] = checked_name(name, value)
     return conditions

@@ -13,6 +13,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.events import Events, Hook, check_callback
 from firm_core.names import checked_name, supersedes
 from firm_core.offloading import Offloader, twin
+from firm_core.quantities import Duration
 from firm_queue import operations, scheduling
 from firm_queue.definition import JobDefinition, JobOptions, check_options
 from firm_queue.enqueuer import Enqueuer, Recipe
@@ -21,15 +22,19 @@ from firm_queue.intake import Intake
 from firm_queue.middleware import Middleware
 from firm_queue.migrations import MIGRATIONS
 from firm_queue.model.arguments import Arguments
+from firm_queue.model.batch import Batch, BatchOptions
 from firm_queue.model.job import UNSORTED, Job, PreparedJob, QueueInfo, State, WorkerInfo
 from firm_queue.model.names import checked_queue
 from firm_queue.model.schedule import Schedule
 from firm_queue.model.timing import Timing
 from firm_queue.operations import Filters, Jobs
+from firm_queue.outbox.deliveries import Deliveries
+from firm_queue.outbox.outbox import Outbox
 from firm_queue.running.embedded import Running
 from firm_queue.runtime import Runtime, job_of, plans_of
 from firm_queue.settings import Settings
 from firm_queue.store import change, pause, read, register
+from firm_queue.waits import Waits
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,7 +73,11 @@ class Queue:
         )
         self._definitions: dict[str, JobDefinition[..., Any]] = {}
         self._middleware = Middleware()
-        self._intake = Intake(self._database, self._middleware)
+        self._intake = Intake(self._database, self._middleware, self)
+        self._waits = Waits(self._database, self._definitions)
+        self._outboxes: dict[str, Deliveries] = {}
+        #: As a command has named it, for the processes of isolated jobs.
+        self._app: str | None = None
         settings_reader.report_strays(Settings, self._events.log)
 
     @property
@@ -151,6 +160,18 @@ class Queue:
         """`enqueue_many`, without blocking the event loop. `jobs` is read on another thread."""
         return await self._intake.amany(jobs, conn)
 
+    def batch(
+        self, jobs: Iterable[PreparedJob], *, conn: Conn = None, **options: Unpack[BatchOptions]
+    ) -> Batch:
+        """Add the jobs as one batch. When all have ended, each due callback is enqueued once."""
+        return self._intake.batch(jobs, options, conn)
+
+    async def abatch(
+        self, jobs: Iterable[PreparedJob], *, conn: Conn = None, **options: Unpack[BatchOptions]
+    ) -> Batch:
+        """`batch`, without blocking the event loop."""
+        return await self._intake.abatch(jobs, options, conn)
+
     # Running
 
     def running(self, **settings: object) -> Running:
@@ -172,20 +193,43 @@ class Queue:
         return await self.running(**settings).adrain()
 
     def _runtime(self, settings: Settings) -> Runtime:
+        Outbox(self)  # every worker delivers requests, even if only a web process adds them
         self._database.pool.grow_to(settings.connections(working=True))
-        return Runtime(self._database, self._definitions, self._middleware, self._events, settings)
+        parts = self._database, self._definitions, self._middleware, self._events
+        return Runtime(*parts, settings, self)
 
     # Looking
 
     def get(self, job: Job | str) -> Job:
         """The job with this id as it is now. Raises `JobNotFound`."""
-        return operations.get(self._database, job)
+        return operations.get(self._database, job)._bind(self)
+
+    def result(self, job: Job | str, timeout: Duration | None = None) -> Any:
+        """Wait for the job to end, through its retries, and return what it returned.
+
+        Raises `JobFailed` with its error, `JobCancelled`, or `TimeoutError`.
+        """
+        return self._waits.for_result(job, timeout).run()
+
+    async def aresult(self, job: Job | str, timeout: Duration | None = None) -> Any:
+        """`result`, without blocking the event loop."""
+        return await self._waits.for_result(job, timeout).arun()
 
     def jobs(
         self, *, limit: int = 100, before: Job | str | None = None, **filters: Unpack[Filters]
     ) -> list[Job]:
         """Matching jobs, newest first. For the next page, pass the last one as `before`."""
-        return operations.search(self._database, filters, limit, before)
+        return [
+            job._bind(self) for job in operations.search(self._database, filters, limit, before)
+        ]
+
+    def get_batch(self, batch: Batch | str) -> Batch:
+        """The batch with this id as it is now. Raises `BatchNotFound`."""
+        return operations.get_batch(self._database, batch)._bind(self)
+
+    def batches(self, *, limit: int = 100, before: Batch | str | None = None) -> list[Batch]:
+        """Newest first."""
+        return [one._bind(self) for one in operations.list_batches(self._database, limit, before)]
 
     def counts(self) -> dict[State, int]:
         """The number of jobs in each state, all from one instant."""
@@ -208,7 +252,7 @@ class Queue:
         return operations.change_listed(self._database, change.DISCARD, jobs)
 
     def cancel(self, jobs: Jobs) -> int:
-        """Keep scheduled, ready or blocked jobs from running. A claimed job is not stopped."""
+        """Keep waiting jobs from running, and stop claimed ones, unless they finish first."""
         return operations.change_listed(self._database, change.CANCEL, jobs)
 
     def retry_all(self, **filters: Unpack[Filters]) -> int:
@@ -221,7 +265,8 @@ class Queue:
 
     def cancel_all(self, **filters: Unpack[Filters]) -> int:
         """`cancel` the matching jobs."""
-        return operations.change_matching(self._database, change.CANCEL, filters, change.CANCEL)
+        how = change.CANCEL
+        return operations.change_matching(self._database, how, filters, how.sources)
 
     def pause(self, queue: str = "default") -> None:
         """Stop workers from starting this queue's jobs. Enqueues and running jobs go on."""
@@ -285,6 +330,8 @@ class Queue:
 
     aget = twin(get)
     ajobs = twin(jobs)
+    aget_batch = twin(get_batch)
+    abatches = twin(batches)
     acounts = twin(counts)
     aqueues = twin(queues)
     aworkers = twin(workers)

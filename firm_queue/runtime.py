@@ -22,6 +22,8 @@ class Runtime:
     middleware: Middleware
     events: Events
     settings: Settings
+    #: The `Queue`, for what its jobs ask of it.
+    queue: Any
 
     def lanes(self) -> dict[str, int]:
         """The lane of each job name that this process knows."""

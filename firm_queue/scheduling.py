@@ -24,8 +24,8 @@ def setting(
         raise ConfigurationError(f"A schedule needs a Cron or an Every, not {timing!r:.80}.")
     if type(job) is not PreparedJob:
         raise BadArguments(f"A schedule takes what `job.prepare(...)` returns, not {job!r:.80}.")
-    if job.at is not None:
-        raise ConfigurationError("A scheduled job can have a delay=, but no at=.")
+    if job.at is not None or (job.ties and job.ties.after):
+        raise ConfigurationError("A scheduled job can have a delay=, but no at= or after=.")
     if name in declared:
         raise _in_code(name)
     plan = Plan.text(timing, job)

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from firm_core import keys
 from firm_core.names import LONGEST_NAME
 from firm_core.sql import LONG_TEXT, MOMENT, SERIAL, exact_text
+from firm_queue.model.batch import Counts
 from firm_queue.model.job import State
 from firm_queue.model.names import LONGEST_QUEUE
 
@@ -63,6 +64,7 @@ jobs = _table(
     _column("arguments", LONG_TEXT),
     sa.Column("group_name", _NAME),
     sa.Column("unique_name", _NAME),
+    sa.Column("batch_id", _KEY),
 )
 
 scheduled = _executions("scheduled", sa.Index("firm_queue_scheduled_by_time", "due_at"))
@@ -86,8 +88,10 @@ limited = _executions(
     sa.Index("firm_queue_limited_in_order", "line", "priority", "due_at", "job_id"),
     sa.Index("firm_queue_limited_by_rulebook", "rulebook"),
 )
+# And so are these, by their rows in `dependencies`.
+dependent = _executions("dependent")
 # No index on the owner: the table is small, and only recovery looks a claim up that way.
-claimed = _executions("claimed", _column("process_id", _KEY))
+claimed = _executions("claimed", _column("process_id", _KEY), _column("fate", sa.SmallInteger))
 failed = _executions("failed")
 finished = _ended("finished")
 discarded = _ended("discarded")
@@ -104,7 +108,11 @@ EXECUTIONS: dict[State, sa.Table] = {
     "cancelled": cancelled,
 }
 #: Every execution table, with the state of its jobs.
-TABLES: list[tuple[State, sa.Table]] = [*EXECUTIONS.items(), ("blocked", limited)]
+TABLES: list[tuple[State, sa.Table]] = [
+    *EXECUTIONS.items(),
+    ("blocked", limited),
+    ("blocked", dependent),
+]
 
 failures = _table(
     "failures",
@@ -122,6 +130,63 @@ labels = _table(
     _column("job_id", _KEY, key=True),
     _column("label", _NAME, key=True),
     sa.Index("firm_queue_labels_by_label", "label", "job_id"),
+    rowid=False,
+)
+
+# What a job's runs leave behind: its result, progress, steps and cursors.
+notes = _table(
+    "notes",
+    _column("job_id", _KEY, key=True),
+    _column("id", _KEY, key=True),
+    _column("kind", _KEY),
+    _column("name", _NAME),
+    _column("noted_at", MOMENT),
+    _column("value", LONG_TEXT),
+)
+
+# A row goes when the job that it waits for has finished.
+dependencies = _table(
+    "dependencies",
+    _column("id", _KEY, key=True),
+    _column("job_id", _KEY),
+    _column("after_id", _KEY),
+    _column("is_due", sa.SmallInteger),  # for a look at the job that it waits for
+    sa.Index("firm_queue_dependencies_by_job", "job_id"),
+    sa.Index("firm_queue_dependencies_by_after", "after_id"),
+    sa.Index("firm_queue_dependencies_due", "is_due"),
+    rowid=False,
+)
+
+# How deleted jobs had ended, where a dependency could not tell otherwise.
+remains = _table(
+    "remains",
+    _column("job_id", _KEY, key=True),
+    _column("state", _KEY),
+    _column("since", MOMENT),
+    sa.Index("firm_queue_remains_by_age", "since"),
+    rowid=False,
+)
+
+batches = _table(
+    "batches",
+    _column("id", _KEY, key=True),
+    sa.Column("name", _NAME),
+    _column("created_at", MOMENT),
+    sa.Column("ended_at", MOMENT),
+    sa.Column("idle_since", MOMENT),  # while no member is left to run or to be retried
+    _column("callbacks", LONG_TEXT),
+    sa.Index("firm_queue_batches_by_age", "idle_since"),
+)
+
+# A batch's counts are the sums of its rows. Changing them is an insert, which waits for nobody.
+batch_counts = _table(
+    "batch_counts",
+    _column("id", _KEY, key=True),
+    _column("batch_id", _KEY),
+    _column("is_new", sa.SmallInteger),
+    *(_column(name, sa.BigInteger) for name in Counts._fields),
+    sa.Index("firm_queue_batch_counts_by_batch", "batch_id"),
+    sa.Index("firm_queue_batch_counts_new", "is_new", "batch_id"),
     rowid=False,
 )
 

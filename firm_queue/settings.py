@@ -40,6 +40,7 @@ class Settings:
     unknown_job_timeout: float = setting(
         3600, seconds, "How long a job waits for a worker that knows its name."
     )
+    isolation: bool = setting(True, switch, "Run isolated jobs in child processes, not on threads.")
     scheduler: bool = setting(True, switch, "Make the jobs of schedules here.")
     timeout: float = setting(10, interval, "How long a call retries a locked or lost database.")
     pool_size: int | None = setting(

@@ -79,7 +79,7 @@ def load(app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = 
     """
     choose_database(checked_url(url))
     name, _, attribute = app.strip().partition(":")
-    module = _import(name, app)
+    module = import_module(name, app)
     found: dict[str, Any] = {
         key: value for key, value in vars(module).items() if isinstance(value, tuple(kinds))
     }
@@ -116,7 +116,7 @@ def choose_database(url: str | None) -> None:
         os.environ["FIRM_DATABASE_URL"] = url
 
 
-def _import(name: str, app: str) -> ModuleType:
+def import_module(name: str, app: str) -> ModuleType:
     """Import from the working directory."""
     folder = Path.cwd()
     if name.endswith(".py"):

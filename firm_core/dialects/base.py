@@ -7,7 +7,7 @@ import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -79,7 +79,7 @@ class Dialect(ABC):
     delete_keyed: ClassVar[str] = "DELETE FROM {keyed}"
     if_absent: ClassVar[str] = "ON CONFLICT DO NOTHING"
     or_lock: ClassVar[str] = "ON CONFLICT DO NOTHING"
-    or_replace: ClassVar[str] = "ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    or_replace: ClassVar[str] = "ON CONFLICT ({whole_key}) DO UPDATE SET {changes}"
     replacement: ClassVar[str] = "{name} = excluded.{name}"
     #: An embedded database needs none: see `firm_core.sequencer`.
     numbering: ClassVar[str]
@@ -114,6 +114,24 @@ class Dialect(ABC):
     @abstractmethod
     def begin(self, cursor: Cursor) -> None:
         """Start a write transaction in which each statement sees the latest commits."""
+
+    def begin_lent(self, conn: sa.Connection) -> None:
+        """Start a real transaction, even if the engine is set to autocommit."""
+        driver: Any = conn.connection.dbapi_connection
+        if getattr(driver, "get_autocommit", lambda: driver.autocommit)():
+            conn.execution_options(isolation_level="READ COMMITTED")
+        conn.begin()
+
+    def commit_lent(self, conn: sa.Connection) -> None:
+        conn.commit()
+
+    def end_lent(self, driver: Any) -> None:
+        """Undo what SQLAlchemy does not know of, however the transaction has ended."""
+        return
+
+    def limiting_silence(self, conn: sa.Connection, seconds: float) -> AbstractContextManager[None]:
+        """In here, the server ends the open transaction if its client is silent for so long."""
+        return nullcontext()
 
     @abstractmethod
     def classify(self, error: Exception) -> Trouble: ...

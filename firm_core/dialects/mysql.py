@@ -91,6 +91,17 @@ class MySQL(Dialect):
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN")
 
+    @contextmanager
+    def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:
+        conn.exec_driver_sql(
+            f"SET @firm_wait = @@session.wait_timeout, wait_timeout = {math.ceil(seconds)}"
+        )
+        try:
+            yield
+        finally:
+            if not conn.invalidated:
+                conn.exec_driver_sql("SET wait_timeout = @firm_wait")
+
     def classify(self, error: Exception) -> Trouble:
         return _TROUBLES.get(_code(error), Trouble.OTHER)
 

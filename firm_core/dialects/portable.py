@@ -55,7 +55,8 @@ def _with_values(table: sa.Table, count: int, paramstyle: str) -> str:
 @functools.cache
 def on_conflict(dialect: Dialect, table: sa.Table, template: str) -> str:
     key = key_of(table).name
-    changes = [dialect.replacement.format(name=name) for name in column_names(table) if name != key]
+    others = [column.name for column in table.columns if not column.primary_key]
+    changes = [dialect.replacement.format(name=name) for name in others]
     whole_key = ", ".join(column.name for column in table.primary_key)
     return template.format(key=key, whole_key=whole_key, changes=", ".join(changes))
 

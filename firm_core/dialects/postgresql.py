@@ -96,6 +96,12 @@ class PostgreSQL(Dialect):
     def begin(self, cursor: Cursor) -> None:
         cursor.script(cursor.notes["begin"])
 
+    @contextmanager
+    def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:
+        limit = math.ceil(seconds * 1000)
+        conn.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
+        yield
+
     def classify(self, error: Exception) -> Trouble:
         state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
         if state is None:

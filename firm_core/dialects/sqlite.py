@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -64,6 +64,27 @@ class SQLite(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN IMMEDIATE")
+
+    def begin_lent(self, conn: sa.Connection) -> None:
+        # A transaction that reads first would fail at its first write, without waiting.
+        if not conn.in_transaction():
+            conn.begin()
+        driver: Any = conn.connection.dbapi_connection
+        if driver.in_transaction:  # the engine's own way of beginning
+            driver.execute("ROLLBACK")
+        driver.execute("BEGIN IMMEDIATE")
+
+    def commit_lent(self, conn: sa.Connection) -> None:
+        driver: Any = conn.connection.dbapi_connection
+        conn.commit()
+        if getattr(driver, "autocommit", None) is True:  # its commit() does nothing
+            driver.execute("COMMIT")
+
+    def end_lent(self, driver: Any) -> None:
+        with suppress(sqlite3.ProgrammingError):  # it has been closed
+            if getattr(driver, "autocommit", None) is True and driver.in_transaction:
+                driver.execute("ROLLBACK")
+            driver.rollback()
 
     def classify(self, error: Exception) -> Trouble:
         code = getattr(error, "sqlite_errorcode", 0)

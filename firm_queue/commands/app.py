@@ -23,6 +23,7 @@ def open_queue(app: str | None, database_url: str | None) -> Queue:
 
 def open_for_work(app: str, database_url: str | None) -> Queue:
     queue = open_queue(app, database_url)
+    queue._app = app
     logs.configure()  # after the import, so that the application's own logging wins
     with apps.importing_for_good():
         _ = queue._database.connector.engine  # loads the driver
@@ -39,6 +40,7 @@ with_queue = apps.passing(open_queue)
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--batch", metavar="ID", help="Only the members of this batch."),
         click.option("--group", help="Only jobs of this group."),
         click.option("--label", help="Only jobs with this label."),
         click.option("--name", help="Only jobs with this name."),

@@ -71,7 +71,7 @@ def resume(source: Queue, name: str) -> None:
 COMMANDS = (
     _command("retry", "retried", "Run failed jobs again."),
     _command("discard", "discarded", "Give up on failed jobs."),
-    _command("cancel", "cancelled", "Keep waiting jobs from running."),
+    _command("cancel", "cancelled", "Keep waiting jobs from running, and stop running ones."),
     pause,
     resume,
 )

@@ -79,10 +79,39 @@ def show(source: Queue, job_id: str, as_json: bool) -> None:
         output.as_json(fields)
         return
     del fields["failures"]
+    fields["progress"] = job.progress and str(job.progress)
     output.fields({**fields, "args": repr(list(job.args)), "kwargs": repr(job.kwargs)})
     for failure in job.failures:
         heading = f"Attempt {failure.attempt} failed at {output.cell(failure.failed_at)}"
         output.block(heading, failure.traceback)
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@click.option("--timeout", help="The longest to wait, such as 30s.  [default: no limit]")
+@with_queue
+def result(source: Queue, job_id: str, timeout: Any) -> None:
+    """Wait for a job to end, and print what it returned, as JSON."""
+    try:
+        click.echo(source._waits.for_text(job_id, timeout).run())
+    except TimeoutError as error:
+        raise click.ClickException(str(error)) from None
+
+
+@click.command()
+@click.option("--limit", default=50, show_default=True, help="The most batches to list.")
+@click.option("--before", metavar="ID", help="List the batches that are older than this one.")
+@output.json_option
+@with_queue
+def batches(source: Queue, /, as_json: bool, **page: Any) -> None:
+    """List batches, newest first."""
+    counts = ("total", "pending", "finished", "failed", "discarded", "cancelled")
+    columns = ("id", "name", "state", *counts, "created_at")
+    rows = [{name: getattr(one, name) for name in columns} for one in source.batches(**page)]
+    if as_json:
+        output.as_json(rows)
+    else:
+        output.table(rows, empty="There is no batch.")
 
 
 def _summary(job: Job) -> dict[str, object]:
@@ -100,4 +129,4 @@ def _everything(job: Job) -> dict[str, object]:
     return fields
 
 
-COMMANDS = (counts, queues, workers, list_jobs, show)
+COMMANDS = (counts, queues, workers, list_jobs, show, result, batches)

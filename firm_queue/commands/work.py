@@ -79,6 +79,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("job_name", metavar="NAME")
 @job_options
+@click.option("--after", metavar="ID", multiple=True, help="Run it when this job has finished.")
 @output.json_option
 @with_queue
 def enqueue(source: Queue, /, as_json: bool, **given: Any) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from firm_core import codec
+from firm_core.quantities import Duration
+from firm_queue.model.bound import Bound
 
 State = Literal[
     "scheduled", "ready", "blocked", "claimed", "finished", "failed", "discarded", "cancelled"
@@ -22,6 +24,8 @@ UNSORTED = 2
 
 #: The key in a scheduled job's `meta` for the time of its tick.
 TICK = "firm.tick"
+#: And in a callback's, for the id of its batch.
+BATCH = "firm.batch"
 
 
 class Cap(msgspec.Struct, frozen=True, array_like=True):
@@ -38,10 +42,13 @@ class Cap(msgspec.Struct, frozen=True, array_like=True):
 class Ties(msgspec.Struct, frozen=True, array_like=True):
     """What makes a job's enqueue or start depend on other jobs."""
 
-    group: str | None
-    unique: str | None
-    replace: bool
-    caps: tuple[Cap, ...]
+    group: str | None = None
+    unique: str | None = None
+    replace: bool = False
+    caps: tuple[Cap, ...] = ()
+    after: tuple[str, ...] = ()
+    #: Text for the job's eyes only. Unlike its arguments, nothing ever shows it.
+    attachment: str | None = None
 
 
 class PreparedJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -73,7 +80,24 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Progress:
+    """What a job last said of how far it is."""
+
+    done: float
+    total: float | None = None
+    message: str | None = None
+
+    @property
+    def fraction(self) -> float | None:
+        return None if not self.total else min(self.done / self.total, 1)
+
+    def __str__(self) -> str:
+        amount = f"{self.done:,}" + ("" if self.total is None else f" of {self.total:,}")
+        return f"{amount}: {self.message}" if self.message else amount
+
+
+@dataclass(frozen=True, slots=True)
+class Job(Bound):
     """A snapshot. `Queue.get(job.id)` gives a newer one."""
 
     id: str
@@ -101,6 +125,27 @@ class Job:
     worker: str | None = None
     group: str | None = None
     unique: str | None = None
+    #: The id of the batch that it is a member of.
+    batch: str | None = None
+    #: The jobs that it still waits for.
+    after: tuple[str, ...] = ()
+    progress: Progress | None = None
+    #: The names of its saved steps, oldest first.
+    steps: tuple[str, ...] = ()
+
+    def result(self, timeout: Duration | None = None) -> Any:
+        """Wait for the job to end, and return what it returned. See `Queue.result`."""
+        return self._queue.result(self, timeout=timeout)
+
+    async def aresult(self, timeout: Duration | None = None) -> Any:
+        return await self._queue.aresult(self, timeout=timeout)
+
+    def cancel(self) -> bool:
+        """Keep the job from running, or stop it. False if it is too late for either."""
+        return bool(self._queue.cancel(self))
+
+    async def acancel(self) -> bool:
+        return bool(await self._queue.acancel(self))
 
     @property
     def args(self) -> tuple[Any, ...]:

@@ -8,10 +8,14 @@ from uuid import UUID
 from msgspec import Struct
 from msgspec.structs import replace
 
+from firm_core import keys
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration, microseconds, seconds, switch, to_moment
 from firm_core.text import unknown
+from firm_queue.model.job import Job
 from firm_queue.model.names import checked_key, checked_labels, checked_queue
+
+MOST_AFTER = 1000
 
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -32,6 +36,8 @@ class Using(TypedDict, total=False):
     unique: Key | None
     #: With `unique`: the waiting job gets this enqueue's arguments and time.
     replace: bool | None
+    #: It runs when these jobs have finished.
+    after: Job | str | Iterable[Job | str] | None
 
 
 class Options(Struct, frozen=True):
@@ -43,6 +49,7 @@ class Options(Struct, frozen=True):
     group: str | None = None
     unique: str | None = None
     replace: bool = False
+    after: tuple[str, ...] = ()
 
     def changed(self, given: Mapping[str, Any]) -> "Options":
         """These options with `given` checked and laid over them. Labels add up."""
@@ -60,7 +67,12 @@ class Options(Struct, frozen=True):
             changes["labels"] = checked_labels(self.labels + changes["labels"])
         if changes.get("replace") and not changes.get("unique", self.unique):
             raise ConfigurationError("replace=True goes with unique=, which says what to replace.")
-        return replace(self, **changes) if changes else self
+        changed = replace(self, **changes) if changes else self
+        if changed.after and changed.unique:
+            raise ConfigurationError(
+                "Give a job either after= or unique=: a waiting twin would not wait for these jobs."
+            )
+        return changed
 
 
 def _priority(value: object) -> int:
@@ -80,6 +92,19 @@ def _at(value: object) -> int:
     return max(0, to_moment(value))
 
 
+def _after(value: object) -> tuple[str, ...]:
+    ids: dict[str, None] = {}
+    for job in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
+        job_id = getattr(job, "id", job) if hasattr(job, "args") else job
+        if not (isinstance(job_id, str) and keys.is_key(job_id)):
+            shown = repr(job) if isinstance(job, str) else type(job).__name__
+            raise ConfigurationError(f"after takes enqueued jobs or their ids, not {shown:.60}.")
+        ids[job_id] = None
+        if len(ids) > MOST_AFTER:
+            raise ConfigurationError(f"after takes at most {MOST_AFTER:,} jobs. Use a batch.")
+    return tuple(ids)
+
+
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "queue": checked_queue,
     "priority": _priority,
@@ -89,4 +114,5 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "group": lambda value: checked_key("group", value),
     "unique": lambda value: checked_key("unique key", value),
     "replace": lambda value: switch("replace", value),
+    "after": _after,
 }

@@ -1,14 +1,26 @@
 """A job in a worker's hands, and the value that says what became of it."""
 
 from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
 
+from firm_core.errors import FirmError
 from firm_core.names import LONGEST_NAME
 from firm_core.tracebacks import message_of, traceback_of
-from firm_queue.errors import Snooze
-from firm_queue.model.job import State
+from firm_queue.errors import Snooze, WorkerCrashed
+from firm_queue.model.crashes import after_crash
+from firm_queue.model.job import PreparedJob, State
+from firm_queue.model.note import Note
 from firm_queue.model.retry import Retry
+
+Stop = Literal["cancelled", "timed out", "lost"]
+
+# The fate in a claim's row, which overrules what its worker has to say of an unfinished run.
+OPEN = 0
+CANCELLED = 1
+#: Its transaction has committed.
+COMMITTED = 2
 
 
 class Claim(msgspec.Struct, gc=False):
@@ -26,6 +38,7 @@ class Claim(msgspec.Struct, gc=False):
     arguments: str | None
     group: str | None = None
     unique: str | None = None
+    batch: str | None = None
     #: The keys of the semaphores in which it has a slot, and whether one of them has a rate.
     slots: tuple[str, ...] = ()
     is_paced: bool = False
@@ -33,6 +46,20 @@ class Claim(msgspec.Struct, gc=False):
     started: float = 0
     #: After this monotonic time the claim may have been recovered, so the job must not start.
     safe_until: float = 0
+    #: Why its run is being stopped, once it is.
+    stop: Stop | None = None
+    #: Whether it runs in a process of its own.
+    is_isolated: bool = False
+    #: What its run has to store with the outcome, by key.
+    notes: dict[str, Note] | None = None
+    #: A job to enqueue with the outcome, if that is finished or failed.
+    sequel: PreparedJob | None = None
+    #: For `current_job()`: the worker that runs it, and its steps once they have been read.
+    host: Any = None
+    journal: Any = None
+
+    def note(self, note: Note) -> None:
+        self.notes = {**(self.notes or {}), note.key: note}  # the worker may be reading the old one
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -64,6 +91,24 @@ def released(claim: Claim) -> Outcome:
     return Outcome(claim, "ready")
 
 
+def fated(outcome: Outcome, fate: int) -> Outcome:
+    if fate == OPEN:
+        return outcome
+    state: State = "finished" if fate == COMMITTED else "cancelled"
+    return msgspec.structs.replace(outcome, state=state, delay=None, waits_at=None)
+
+
+def crashed(claim: Claim, what_died: str, *, was_alone: bool, limit: int) -> Outcome:
+    claim.crashes, fails = after_crash(claim.crashes, was_alone=was_alone, limit=limit)
+    if not fails:
+        return released(claim)
+    error = WorkerCrashed(
+        f"The job crashed its worker {claim.crashes} times. "
+        f"The last time it ran alone, and {what_died}."
+    )
+    return Outcome(claim, "failed", report=describe(error))
+
+
 def judge(
     claim: Claim,
     error: BaseException,
@@ -81,7 +126,8 @@ def judge(
     attempt = claim.attempts + 1
     rule = next((rule for rule in retry if rule.covers(error)), None)
     if rule and attempt < rule.attempts:
-        return _again(claim, rule.wait(attempt, chance=chance), report)
+        asked = getattr(error, "retry_after", None) if isinstance(error, FirmError) else None
+        return _again(claim, max(rule.wait(attempt, chance=chance), asked or 0), report)
     return Outcome(claim, "failed", report=report)
 
 

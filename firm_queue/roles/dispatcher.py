@@ -1,6 +1,5 @@
 """The dispatcher: makes due and unblocked jobs ready, recovers dead workers' jobs, and prunes."""
 
-import math
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +9,14 @@ from firm_core.events import HookThread
 from firm_core.roles import RoleLoop
 from firm_core.text import counted
 from firm_core.transactions import Transaction
+from firm_queue.roles.linker import Linker
 from firm_queue.running.announcer import Announcer
 from firm_queue.runtime import Runtime
-from firm_queue.store import debounce, dispatch, prune, recover, review
+from firm_queue.store import agenda, batches, debounce, dispatch, prune, recover, review
 from firm_queue.store.recover import Recovery
 
 _WAIT_AT_STOP = 5
+_BETWEEN_LINKS = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Dispatcher:
         self._settings = settings = runtime.settings
         self._hooks = HookThread(runtime.events)
         self._announcer = Announcer(runtime, self._hooks)
+        self._linker = Linker(runtime, self._announcer)
         self._role = RoleLoop(
             "dispatcher", self.tick, runtime.events, at_end=self._recover_last_exits
         )
@@ -62,7 +64,12 @@ class Dispatcher:
 
     def tick(self) -> float:
         self._recover_exits()
-        wait = min(self._dispatch(), self._review(), self._upkeep_interval)
+        due = self._database.read(agenda.read)
+        if due.any_debounced:
+            self._database.write(debounce.move_some, wake=True)
+            due = self._database.read(agenda.read)
+        waits = self._dispatch(due.next_job), self._review(due.next_review), self._link(due)
+        wait = min(*waits, self._upkeep_interval)
         if monotonic() >= self._upkeep_at:
             self._recover_silent()
             if self._fail_unknown() | self._judge_again() | self._prune():
@@ -70,21 +77,18 @@ class Dispatcher:
             self._upkeep_at = monotonic() + 0.9 * self._upkeep_interval
         return wait
 
-    def _dispatch(self) -> float:
-        if self._database.read(debounce.any_to_move):
-            self._database.write(debounce.move_some, wake=True)
-        left = self._database.read(dispatch.seconds_to_next)
-        if left is None:
-            return self._settings.dispatch_interval
+    def _dispatch(self, left: float) -> float:
         if left >= 0:
             return min(left + 0.001, self._settings.dispatch_interval)
         moved = self._database.write(dispatch.dispatch, wake=True)
         return 0.002 if moved else self._settings.poll_interval
 
-    def _review(self) -> float:
-        left = self._database.read(review.seconds_to_next)
-        if left is None or left > 0:
-            return math.inf if left is None else left + 0.001
+    def _link(self, due: agenda.Agenda) -> float:
+        return _BETWEEN_LINKS if due.any_links and self._linker.tick() else self._upkeep_interval
+
+    def _review(self, left: float) -> float:
+        if left > 0:
+            return left + 0.001
         reviewed, called = self._database.write(review.review)
         if called:
             self._database.wakeups.committed()
@@ -142,12 +146,13 @@ class Dispatcher:
         return more
 
     def _prune(self) -> bool:
-        retention = self._settings.retention
-        return (
-            retention is not None
-            and self._database.read(partial(prune.any_expired, retention=retention))
-            and self._database.write(partial(prune.prune, retention=retention)) >= prune.BATCH
-        )
+        if (retention := self._settings.retention) is None:
+            return False
+        more = False
+        for store in (prune, batches):
+            if self._database.read(partial(store.any_expired, retention=retention)):
+                more |= self._database.write(partial(store.prune, retention=retention))
+        return more
 
     def _announce(self, recovery: Recovery) -> None:
         worker = recovery.worker_id

@@ -13,10 +13,14 @@ from firm_core.events import HookThread
 from firm_core.roles import RoleLoop
 from firm_core.text import counted
 from firm_core.wakeups import COALESCE
+from firm_queue.model.note import Note
 from firm_queue.model.pace import MOST_CLAIMED, claim_limit, should_overlap
+from firm_queue.roles.linker import Linker
+from firm_queue.running import oversight
 from firm_queue.running.announcer import Announcer
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.floor import Floor
+from firm_queue.running.host import Host
 from firm_queue.running.lifespan import Lifespan
 from firm_queue.running.pacer import Pacer
 from firm_queue.running.tenure import Tenure
@@ -28,6 +32,8 @@ from firm_queue.store.exchange import Reply
 _WATCH_INTERVAL = 0.01
 #: Claims pause while this many hooks wait to be called, so that slow ones cannot fill the memory.
 _HOOK_BACKLOG = 10_000
+#: Behind a backlog that gives such claims, a linked job loses nothing by waiting for a poll.
+_BUSY_CLAIM = 100
 
 
 class Worker:
@@ -48,9 +54,13 @@ class Worker:
         self._settings = runtime.settings
         self._on_idle = on_idle
         self._loop = EventLoop(loop)
-        self._floor = Floor(runtime, self._loop, self.role.wake)
+        lifespan = self.lifespan
+        host = Host(worker_id, runtime.database, runtime.queue, lambda: lifespan.is_stopping)
+        self._floor = Floor(runtime, host, self._loop, self.role.wake)
+        self._oversight = oversight.Oversight(runtime, self._floor)
         self._hooks = HookThread(runtime.events, self._loop.run)
         self._announcer = Announcer(runtime, self._hooks)
+        self._linker = Linker(runtime, self._announcer)
         self._pacer = Pacer()
         self._code = Request([], {})
         self._given_up_because = ""
@@ -62,13 +72,14 @@ class Worker:
     def run(self) -> None:
         events, queues = self._runtime.events, ";".join(p.text for p in self._settings.queues)
         emit = partial(events.emit, call=partial(events.call, run=self._loop.run), worker=self.id)
-        with closing(self._loop):
+        with closing(self._loop), closing(self._oversight):
             emit("worker_started", f"Worker {self.id} (pid {os.getpid()}) serves {queues}")
             self._tenure = Tenure(self._runtime, self.id, meanwhile=self._floor.start)
             wakeups = self._runtime.database.wakeups
             with closing(self._tenure.heartbeat), wakeups.calling(self._hear):
                 self.role.run()
                 self._leave()
+            self._linker.finish(timeout=1)
             self._hooks.finish(timeout=self.lifespan.time_for_hooks)
             ran = counted(self.lifespan.jobs, "job")
             emit("worker_stopped", f"Worker {self.id} stopped after {ran}")
@@ -121,14 +132,16 @@ class Worker:
         self.role.wake()
 
     def _propose(self) -> None:
+        progress = self._oversight.look()  # first, as it may raise
         outcomes = self._floor.collect()
         self.lifespan.count(outcomes)
         if stopping := self.lifespan.is_stopping:
             self._say_stopping()
             self._floor.start_nothing_more()
-        request = self._request()
+        request = self._request(progress)
         if (
             outcomes
+            or progress
             or request.started
             or request.visits
             or self._tenure.has_news(stopping=stopping)
@@ -137,19 +150,18 @@ class Worker:
         ):
             self._tenure.propose(outcomes, request, stopping=stopping)
 
-    def _request(self) -> Request:
+    def _request(self, progress: list[tuple[str, Note]]) -> Request:
         runtime = self._runtime
         if len(self._code.known) != len(runtime.definitions):
             known = runtime.lanes()  # first, so that the rules cover all of them
             self._code = Request([], known, rules=runtime.rules(), rulebook=self._tenure.rulebook)
+            self._oversight.follow_the_code()
         most = 0 if self._hooks.backlog > _HOOK_BACKLOG else self.lifespan.room(self._floor.held)
         code, pacer = self._code, self._pacer
         limit = min(self._claim_limit, pacer.most_claimed) if most is None or most > 0 else 0
         wants = self._floor.wants(limit, overlapping=pacer.may_overlap)
-        started, visits = pacer.started(), pacer.visits()
-        return Request(
-            pacer.widened(wants), code.known, most, code.rules, code.rulebook, started, visits
-        )
+        news = pacer.started(), pacer.visits(), progress
+        return Request(pacer.widened(wants), code.known, most, code.rules, code.rulebook, *news)
 
     def _apply(self, reply: Reply) -> bool:
         """Returns whether to go straight on to the next tick."""
@@ -161,9 +173,11 @@ class Worker:
         self._floor.receive(claims, self._code.known, safe_until)
         self._pacer.hear(reply)
         self._announcer.outcomes(reply.recorded)
+        claimed = sum(map(len, claims))
+        if reply.has_links and claimed < _BUSY_CLAIM:
+            self._linker.ask()
         if stopping:
             return not self._floor.held
-        claimed = sum(map(len, claims))
         if claimed or any(reply.admission.refused):
             self._active_at = monotonic()
             self._claim_limit = claim_limit(self._claim_limit, took)
@@ -178,6 +192,7 @@ class Worker:
         return min(
             max(since_active / 2, 0.002) if since_active < 2 * COALESCE else math.inf,
             _WATCH_INTERVAL if self._floor.needs_watching else math.inf,
+            oversight.INTERVAL if self._floor.held else math.inf,
             self._settings.poll_interval,
             self._tenure.heartbeat.due_in,
             self._pacer.due_in,

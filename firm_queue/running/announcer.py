@@ -22,7 +22,7 @@ class Announcer:
     def outcomes(self, outcomes: Iterable[Outcome]) -> None:
         heard = self._runtime.events.is_heard("job_finished")
         for outcome in outcomes:
-            if heard or outcome.state != "finished":
+            if heard or outcome.state != "finished" or outcome.report:
                 self._outcome(outcome)
 
     def _outcome(self, outcome: Outcome) -> None:
@@ -31,6 +31,9 @@ class Announcer:
         if news is None:
             return
         event, what = news
+        if report and outcome.state == "finished":
+            message = f"Job {claim.name} {claim.id} has finished, but raised after its commit"
+            self._hooks.call(self._runtime.events.error, message, report.exception)
         if outcome.state == "blocked" and (
             similar := nearest(claim.name, self._runtime.definitions)
         ):
@@ -65,6 +68,8 @@ def _news(outcome: Outcome) -> tuple[str, str] | None:
             return "job_failed", f"failed {attempt}"
         case "discarded":
             return "job_discarded", f"was discarded {attempt}"
+        case "cancelled":
+            return "job_cancelled", "was cancelled"
         case "blocked":
             return "job_blocked", "is unknown to this worker, and waits for one that knows its name"
         case _ if outcome.delay is None:

@@ -51,11 +51,7 @@ class Child:
 
     @property
     def fate(self) -> str:
-        if self.status < 0:
-            how = f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        else:
-            how = f"exited with status {self.status}"
-        return f"(pid {self._process.pid}) {how}"
+        return fate_of(self._process)
 
     def has_ended(self) -> bool:
         if self._process.poll() is None:
@@ -85,6 +81,13 @@ class Child:
             self._orders.add(order)
             with suppress(OSError):  # it has just ended
                 self._process.stdin.write(order)
+
+
+def fate_of(process: "subprocess.Popen[bytes]") -> str:
+    """How it has ended, in words that follow its name."""
+    if (status := process.returncode) < 0:
+        return f"(pid {process.pid}) was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"(pid {process.pid}) exited with status {status}"
 
 
 def _main(app: str, worker_id: str) -> None:

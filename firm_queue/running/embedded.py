@@ -14,9 +14,10 @@ from firm_queue.model.job import LOOP, THREAD
 from firm_queue.roles.dispatcher import Dispatcher
 from firm_queue.roles.scheduler import Scheduler
 from firm_queue.roles.worker import Worker
-from firm_queue.running.current import current_claim
+from firm_queue.running.host import current_claim
+from firm_queue.running.origin import is_in_a_cell
 from firm_queue.runtime import Runtime
-from firm_queue.store import debounce, dispatch, read, review
+from firm_queue.store import agenda, read, review
 from firm_queue.store.claim import Request, Want, has_work
 
 T = TypeVar("T")
@@ -38,8 +39,9 @@ class Running:
         self._scheduler = Scheduler(runtime)
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self._start_working(loop)
-        self._scheduler.start()
+        if not is_in_a_cell():
+            self._start_working(loop)
+            self._scheduler.start()
 
     def _start_working(self, loop: asyncio.AbstractEventLoop | None) -> None:
         if self._thread:
@@ -73,6 +75,8 @@ class Running:
     def drain(self, loop: asyncio.AbstractEventLoop | None = None) -> int:
         if current_claim.get(None):
             raise ConfigurationError("drain() inside a job would wait for that job for ever.")
+        if is_in_a_cell():
+            return 0
         self._start_working(loop)
         try:
             while not self._stopping:
@@ -80,7 +84,10 @@ class Running:
                 if not self._idle.wait(0.25) and (error := self._worker.role.error):
                     raise error
                 self._idle.clear()
-                if self._runtime.database.read(self._is_drained):
+                runs = self._worker.lifespan.jobs  # one that ends meanwhile may release another
+                if self._runtime.database.read(self._is_drained) and (
+                    runs == self._worker.lifespan.jobs
+                ):
                     break
         except BaseException:
             self.stop(0)
@@ -150,11 +157,13 @@ class Running:
         def any_claimed() -> bool:
             return any(pool.serves(name) for name in read.claimed_queues(tx) for pool in pools)
 
+        def is_due(due: agenda.Agenda) -> bool:
+            return due.any_links or due.any_debounced or due.next_job < 0
+
         # In the order of a job's life, and claimed at both ends, so that no move slips between.
         return not (
             any_claimed()
-            or debounce.any_to_move(tx)
-            or (dispatch.seconds_to_next(tx) or 0) < 0
+            or is_due(agenda.read(tx))
             or review.is_unsettled(tx)
             or has_work(tx, Request(wants, self._runtime.lanes()))
             or any_claimed()

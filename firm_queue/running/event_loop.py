@@ -1,12 +1,17 @@
 """The one long-lived event loop on which a worker's async jobs and hooks run."""
 
 import asyncio
+import concurrent.futures
 import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
+from firm_queue.errors import Interrupted
+from firm_queue.running.host import current_claim
+
 _CLEAN_UP = 1.0
+_HEED_INTERVAL = 0.05
 
 
 class EventLoop:
@@ -28,11 +33,18 @@ class EventLoop:
                 self._thread.start()
             return self._loop
 
-    def run(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+    def run(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         """From another thread: run `coroutine` to its end, and raise what it raises."""
-        error = asyncio.run_coroutine_threadsafe(_caught(coroutine), self.get()).result()
+        future = asyncio.run_coroutine_threadsafe(_caught(coroutine), self.get())
+        claim = current_claim.get(None)
+        while not concurrent.futures.wait([future], _HEED_INTERVAL).done:
+            if claim and claim.stop:
+                future.cancel()
+                raise Interrupted
+        result, error = future.result()
         if error is not None:
             raise error
+        return result
 
     def close(self) -> None:
         if self._thread and self._loop:
@@ -51,12 +63,11 @@ class EventLoop:
         loop.close()
 
 
-async def _caught(coroutine: Coroutine[Any, Any, Any]) -> BaseException | None:
+async def _caught(coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
     try:
-        await coroutine
+        return await coroutine, None
     except BaseException as error:
-        return error
-    return None
+        return None, error
 
 
 async def _wind_down() -> None:

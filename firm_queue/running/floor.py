@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from time import monotonic, sleep
 
 from firm_queue.model.crashes import runs_alone_at
-from firm_queue.model.outcome import Claim, Outcome, released
+from firm_queue.model.outcome import Claim, Outcome, Stop, released
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
+from firm_queue.running.host import Host
+from firm_queue.running.isolation import Isolation
 from firm_queue.running.lanes import Lane, LoopLane, ThreadLane
 from firm_queue.runtime import Runtime
 from firm_queue.store.claim import Want
@@ -18,8 +20,13 @@ _WAIT_AFTER_INTERRUPT = 0.5
 
 
 class Floor:
-    def __init__(self, runtime: Runtime, loop: EventLoop, wake: Callable[[], None]) -> None:
-        settings, attempts = runtime.settings, Attempts(runtime, loop.run)
+    def __init__(
+        self, runtime: Runtime, host: Host, loop: EventLoop, wake: Callable[[], None]
+    ) -> None:
+        settings, attempts = runtime.settings, Attempts(runtime, host, loop.run)
+        self._isolation = Isolation(runtime, host, attempts)
+        if settings.isolation:
+            attempts.elsewhere = self._isolation.run
         self._runs_alone_at = runs_alone_at(settings.crash_limit)
         self._lanes: list[Lane] = []
         for pool in settings.queues:
@@ -85,6 +92,13 @@ class Floor:
             self._suspect = None
         return outcomes
 
+    def running(self) -> list[Claim]:
+        return [claim for lane in self._lanes for claim in lane.running()]
+
+    def stop(self, claim: Claim, why: Stop) -> None:
+        for lane in self._lanes:
+            lane.stop(claim, why)
+
     def pause(self, queues: Collection[str]) -> None:
         for lane in self._lanes:
             self._unstarted += lane.take_back(lambda claim: claim.queue in queues)
@@ -103,6 +117,7 @@ class Floor:
         while self.held and monotonic() < deadline:
             sleep(0.01)
             outcomes += self.collect()
+        self._isolation.close()
         return outcomes
 
     def _admit(self, lane: Lane, claim: Claim, known: Mapping[str, int], safe_until: float) -> bool:

@@ -9,15 +9,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import Context
 from time import monotonic
+from typing import Any
 
 from firm_queue.errors import Interrupted
 from firm_queue.model.job import LOOP, THREAD
-from firm_queue.model.outcome import Claim, Outcome, released
+from firm_queue.model.outcome import Claim, Outcome, Stop, released
 from firm_queue.model.pace import jobs_ahead
 from firm_queue.model.selection import Pool
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
-from firm_queue.running.interrupt import interrupt
+from firm_queue.running.interrupt import PATIENCE, cancel, interrupt, whereabouts
 
 #: Jobs that have waited this long for a slot are better off with another worker.
 _STALL = 0.25
@@ -43,6 +44,8 @@ class Lane(ABC):
         self._ahead = 0
         self._fed_at = 0.0
         self._abandoned = False
+        #: By the `id()` of each claim. Whoever takes an entry out delivers that claim's outcome.
+        self._running: dict[int, tuple[Claim, Any]] = {}
 
     @property
     def room(self) -> int:
@@ -91,14 +94,25 @@ class Lane(ABC):
         self.held -= len(waiting) - len(self._accepted)
         return [released(claim) for claim in waiting if only(claim)]
 
+    def running(self) -> list[Claim]:
+        return [claim for claim, _ in list(self._running.values()) if claim.started]
+
+    def stop(self, claim: Claim, why: Stop) -> None:
+        """Any thread may call it, for a claim of any lane."""
+        if id(claim) in self._running and not claim.stop:
+            claim.stop, claim.safe_until = why, 0
+            self._stop(claim)
+
     def close(self) -> None:
         """Stop what is still running. Only a job that manages to finish is heard from again."""
         self._abandoned = True
         self.take_back()
-        self._interrupt()
+        for claim, _ in list(self._running.values()):
+            claim.stop, claim.safe_until = claim.stop or "lost", 0
+            self._stop(claim)
 
     def _deliver(self, outcome: Outcome) -> None:
-        if self._abandoned and outcome.state != "finished":
+        if self._abandoned and outcome.state != "finished" and outcome.claim.stop == "lost":
             outcome = released(outcome.claim)
         self._outcomes.append(outcome)
         # While jobs are waiting the worker comes by on its own, and takes many outcomes at once.
@@ -110,7 +124,8 @@ class Lane(ABC):
         """Put free slots to work on the buffer."""
 
     @abstractmethod
-    def _interrupt(self) -> None: ...
+    def _stop(self, claim: Claim) -> None:
+        """Interrupt its run, and free its slot within `PATIENCE`, whatever the job does."""
 
 
 class ThreadLane(Lane):
@@ -121,28 +136,44 @@ class ThreadLane(Lane):
     ) -> None:
         super().__init__(pool, slots, attempts, wake)
         self._threads = 0
-        self._busy: set[int] = set()
+
+    def close(self) -> None:
+        super().close()
+        for _ in range(self._threads):
+            self._buffer.put(None)
 
     def _occupy_slots(self) -> None:
         while self._threads < min(self.slots, self.held):
             self._threads += 1
-            threading.Thread(
-                target=self._serve, name=f"firm-job-{self._threads}", daemon=True
-            ).start()
+            _JobThread(target=self._serve, name=f"firm-job-{self._threads}", daemon=True).start()
 
     def _serve(self) -> None:
-        me, run = threading.get_ident(), self._attempts.run
+        me, run, running = threading.current_thread(), self._attempts.run, self._running
+        assert isinstance(me, _JobThread)
         with suppress(Interrupted):
             while claim := self._buffer.get():
-                self._busy.add(me)
+                running[id(claim)] = (claim, me)
                 outcome = Context().run(run, claim)
-                self._busy.discard(me)
+                if not running.pop(id(claim), None):
+                    me.last_outcome = outcome
+                    return
                 self._deliver(outcome)
 
-    def _interrupt(self) -> None:
-        interrupt(self._busy)
-        for _ in range(self._threads):
-            self._buffer.put(None)
+    def _stop(self, claim: Claim) -> None:
+        if entry := self._running.pop(id(claim), None):
+            _JobThread(target=self._take_over, args=entry, name=entry[1].name, daemon=True).start()
+
+    def _take_over(self, claim: Claim, thread: "_JobThread") -> None:
+        where = whereabouts(thread)
+        interrupt(thread)
+        thread.join(PATIENCE)
+        self._deliver(thread.last_outcome or self._attempts.stopped(claim, where))
+        self._serve()
+
+
+class _JobThread(threading.Thread):
+    #: Set as it ends, when another has taken over its slot.
+    last_outcome: Outcome | None = None
 
 
 class LoopLane(Lane):
@@ -153,7 +184,6 @@ class LoopLane(Lane):
     ) -> None:
         super().__init__(pool, slots, attempts, wake)
         self._loop = loop
-        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def _occupy_slots(self) -> None:
         self._loop.get().call_soon_threadsafe(self._fill)
@@ -161,23 +191,28 @@ class LoopLane(Lane):
     def _fill(self) -> None:
         loop = asyncio.get_running_loop()
         try:
-            while len(self._tasks) < self.slots and (claim := self._buffer.get_nowait()):
+            while len(self._running) < self.slots and (claim := self._buffer.get_nowait()):
                 # Not create_task: an application's eager task factory would recurse through here.
                 task = asyncio.Task(self._serve(claim), loop=loop, context=Context())
-                self._tasks[claim.id] = task
+                self._running[id(claim)] = (claim, task)
         except queue.Empty:
             pass
 
     async def _serve(self, claim: Claim) -> None:
         outcome = await self._attempts.run_async(claim)
-        del self._tasks[claim.id]
-        self._deliver(outcome)
-        self._fill()
+        if self._running.pop(id(claim), None):
+            self._deliver(outcome)
+            self._fill()
 
-    def _interrupt(self) -> None:
-        if self.held:
-            self._loop.get().call_soon_threadsafe(self._cancel)
+    def _stop(self, claim: Claim) -> None:
+        self._loop.get().call_soon_threadsafe(self._cancel, claim)
 
-    def _cancel(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
+    def _cancel(self, claim: Claim) -> None:
+        if entry := self._running.get(id(claim)):
+            cancel(entry[1])
+            asyncio.get_running_loop().call_later(PATIENCE, self._give_up, claim)
+
+    def _give_up(self, claim: Claim) -> None:
+        if self._running.pop(id(claim), None):
+            self._deliver(self._attempts.stopped(claim, ""))
+            self._fill()

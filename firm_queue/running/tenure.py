@@ -15,6 +15,7 @@ from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.runtime import Runtime, plans_of
 from firm_queue.store import register, release, uniques
 from firm_queue.store.claim import Request
+from firm_queue.store.conclude import conclude
 from firm_queue.store.exchange import Exchange, Reply
 from firm_queue.store.record import record
 from firm_queue.store.recover import recover
@@ -101,5 +102,8 @@ class Tenure:
             last = record(tx, self._id, [outcome for outcome in outcomes if outcome.ended])
             release.after_runs(tx, semaphores := Semaphores(tx), last)
             semaphores.save()
+            conclude(tx, last)
             recorded += last
-        return recorded, len(recover(tx, self._id, "stopped", None).outcomes)
+        rest = recover(tx, self._id, "stopped", None).outcomes
+        ended = [outcome for outcome in rest if outcome.state != "ready"]
+        return recorded + ended, len(rest) - len(ended)

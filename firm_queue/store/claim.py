@@ -12,7 +12,8 @@ from firm_core.sql import constant, now, one_of, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import LOOP, THREAD, UNSORTED
-from firm_queue.model.outcome import Claim
+from firm_queue.model.note import Note
+from firm_queue.model.outcome import OPEN, Claim
 from firm_queue.model.pace import MOST_CLAIMED
 from firm_queue.model.selection import Pool
 from firm_queue.model.semaphore import Rule
@@ -28,7 +29,11 @@ CLAIM_COLUMNS = ("queue", "priority", "lane", "due_at", "attempts", "crashes")
 _SMALL_ARGUMENTS = sa.case((jobs.c.size <= constant(_INLINE_SIZE), jobs.c.arguments))
 _DETAILS = Fetch(
     jobs,
-    [*jobs.c["name", "labels", "meta"], _SMALL_ARGUMENTS, *jobs.c["group_name", "unique_name"]],
+    [
+        *jobs.c["name", "labels", "meta"],
+        _SMALL_ARGUMENTS,
+        *jobs.c["group_name", "unique_name", "batch_id"],
+    ],
 )
 _ARGUMENTS = Statement(sa.select(jobs.c.arguments).where(jobs.c.id == param("id", jobs.c.id)))
 _NAME = sa.select(jobs.c.name).where(jobs.c.id == ready.c.job_id).scalar_subquery()
@@ -61,6 +66,8 @@ class Request:
     #: Jobs under a rate that have started, and semaphores to lock in any case.
     started: Sequence[Claim] = ()
     visits: Sequence[str] = ()
+    #: The progress that running jobs have reported, each with the job's id.
+    progress: Sequence[tuple[str, Note]] = ()
 
     @property
     def room(self) -> int:
@@ -145,5 +152,6 @@ _BY_PRIORITY_THEN_AGE = itemgetter(2, 4, 0)
 
 @functools.cache
 def _claiming(take: Take) -> Move:
-    values = {"since": now(), "process_id": param("worker_id", claimed.c.process_id)}
+    owner = param("worker_id", claimed.c.process_id)
+    values = {"since": now(), "process_id": owner, "fate": constant(OPEN)}
     return Move(take, claimed, values, returning=[take.table.c[name] for name in CLAIM_COLUMNS])

@@ -22,7 +22,6 @@ _REWRITE = Statement(
     .values({name: param(name, jobs.c[name]) for name in ("size", "meta", "arguments")})
 )
 _RETIMED = uniques.c.is_retimed == constant(1)
-_ANY = Statement(sa.select(uniques.c.id).where(_RETIMED).limit(constant(1)))
 _TAKE = Take(uniques, "firm_queue_uniques_retimed", _RETIMED, [uniques.c.is_retimed])
 _DUE = {"due_at": param("due"), "since": now()}
 _PUT_OFF = Move(Keyed(ready), scheduled, _DUE)
@@ -40,10 +39,6 @@ def replace(tx: Transaction, key: str, twin: str, job: PreparedJob, due: int) ->
     tx.run(_REWRITE, {"twin": twin, "size": size, "meta": job.meta, "arguments": job.arguments})
     tx.insert_or_lock(labels, [(twin, label) for label in sorted(job.labels)])
     tx.upsert_many(uniques, [(key, twin, due, 1)])
-
-
-def any_to_move(tx: Transaction) -> bool:
-    return bool(tx.rows(_ANY))
 
 
 def move_some(tx: Transaction) -> int:

@@ -12,7 +12,7 @@ from firm_queue.model.outcome import Outcome, describe
 from firm_queue.schema import blocked, ready, scheduled
 from firm_queue.store import find, register, uniques
 from firm_queue.store.claim import CLAIM_COLUMNS, with_details
-from firm_queue.store.countdown import countdown
+from firm_queue.store.conclude import conclude
 from firm_queue.store.record import place
 
 BATCH = 1000
@@ -34,9 +34,6 @@ _GIVE_UP = Move(
     None,
     returning=[blocked.c[name] for name in CLAIM_COLUMNS],
 )
-
-
-seconds_to_next = countdown(scheduled.c.due_at)
 
 
 def dispatch(tx: Transaction) -> int:
@@ -69,6 +66,7 @@ def fail_unknown(tx: Transaction, name: str, queue: str, patience: float) -> lis
     place(tx, outcomes)
     held = [(one.claim.id, name, one.claim.unique) for one in outcomes]
     uniques.free(tx, list(uniques.lock_those_of(tx, held).values()))
+    conclude(tx, outcomes)
     return outcomes
 
 

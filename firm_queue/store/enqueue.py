@@ -1,4 +1,4 @@
-"""Add jobs. But for `screen`, these are inserts of new keys, which wait for and hold up nobody."""
+"""Add jobs. These are inserts of new keys, which wait for and hold up nobody."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,24 +6,26 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from firm_core import keys
 from firm_core.primitives import Inserts
 from firm_core.sql import constant, narrowed, now, param
 from firm_core.statements import Row
 from firm_core.transactions import Transaction
 from firm_queue.errors import LimitReached
 from firm_queue.model.job import Job, PreparedJob, Ties
+from firm_queue.model.note import Note
 from firm_queue.model.outcome import Claim, Outcome, describe
-from firm_queue.schema import jobs, labels, ready, scheduled
-from firm_queue.store import debounce, groups, read, uniques
+from firm_queue.schema import dependencies, dependent, jobs, labels, ready, scheduled
+from firm_queue.store import debounce, groups, notes, read, uniques
 from firm_queue.store.record import place
-from firm_queue.store.screen import Candidate, Verdicts, screen
+from firm_queue.store.screen import Verdicts
 
 # A chunk stays well inside MariaDB's 16 MB packet, even when escaping doubles it twice.
 _CHUNK_JOBS = 10_000
 _CHUNK_BYTES = 2**20
 
-#: Without the last two columns, which most jobs would pay for and not use.
-_UNTIED = narrowed(jobs, jobs.c.keys()[:-2])
+#: Without the last three columns, which most jobs would pay for and not use.
+_UNTIED = narrowed(jobs, jobs.c.keys()[:-3])
 _ID = param("id", jobs.c.id)
 _READY_JOB = Inserts(
     [
@@ -81,7 +83,9 @@ def chunked(jobs: Iterable[PreparedJob]) -> Iterator[list[PreparedJob]]:
         chunk.append(job)
         size += len(job.name) + len(job.arguments)
         if job.labels or job.meta or job.ties:
-            size += len(job.meta or "") + sum(map(len, job.labels)) + 400 * bool(job.ties)
+            size += len(job.meta or "") + sum(map(len, job.labels))
+            if job.ties:
+                size += 400 + 100 * len(job.ties.after) + len(job.ties.attachment or "")
         if len(chunk) == _CHUNK_JOBS or size >= _CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0
@@ -102,24 +106,29 @@ def enqueue(
     tx: Transaction,
     ids: Iterator[str],
     chunks: Iterable[list[PreparedJob]],
-    candidates: Sequence[Candidate],
+    verdicts: Verdicts,
     *,
-    is_callers: bool,
+    is_callers: bool = False,
+    batch: str | None = None,
 ) -> Added:
     """Add any jobs, with these ids, or none if the verdicts have a refusal."""
-    verdicts = screen(tx, candidates, is_callers=is_callers) if candidates else Verdicts()
     added = Added(tx.now(), verdicts)
     for chunk in () if verdicts.refusal else chunks:
         pairs: Iterable[tuple[PreparedJob, str]] = zip(chunk, ids, strict=False)
         if not verdicts.twins:
-            _insert(tx, pairs, added.moment, verdicts.dropped)
+            _insert(tx, pairs, added.moment, verdicts.dropped, batch)
             continue
         pairs = list(pairs)
         new = [pair for pair in pairs if pair[1] not in verdicts.twins]
-        _insert(tx, new, added.moment, verdicts.dropped)
+        _insert(tx, new, added.moment, verdicts.dropped, batch)
         met = [(job, verdicts.twins[own]) for job, own in pairs if own in verdicts.twins]
         _meet_twins(tx, met, added, is_callers)
     return added
+
+
+def unscreened(tx: Transaction, ids: Iterator[str], jobs: Iterable[PreparedJob]) -> None:
+    """Add jobs that nothing may refuse or hold up."""
+    enqueue(tx, ids, chunked(jobs), Verdicts())
 
 
 def _insert(
@@ -127,22 +136,31 @@ def _insert(
     pairs: Iterable[tuple[PreparedJob, str]],
     moment: int,
     dropped: Mapping[str, LimitReached],
+    batch: str | None,
 ) -> None:
     job_rows: list[Row] = []
     tied_rows: list[Row] = []
     label_rows: list[Row] = []
     ready_rows: list[Row] = []
     scheduled_rows: list[Row] = []
+    dependent_rows: list[Row] = []
+    edges: list[Row] = []
+    attachments: list[tuple[str, Note]] = []
     members: list[tuple[str, str]] = []
     discards: list[Outcome] = []
     for job, job_id in pairs:
-        listed = group = None
+        listed, ties = None, job.ties
         if job.labels:
             listed = json.dumps(job.labels)
             label_rows += [(job_id, label) for label in job.labels]
         row = (job_id, job.name, moment, len(job.arguments), listed, job.meta, job.arguments)
-        if job.ties:
-            tied_rows.append((*row, group := job.ties.group, job.ties.unique))
+        if ties:
+            tied_rows.append((*row, ties.group, ties.unique, batch))
+            edges += [(keys.hashed(job_id, after), job_id, after, 1) for after in ties.after]
+            if ties.attachment:
+                attachments.append((job_id, Note("attachment", "", ties.attachment)))
+        elif batch:
+            tied_rows.append((*row, None, None, batch))
         else:
             job_rows.append(row)
         due = due_at(job, moment)
@@ -152,18 +170,24 @@ def _insert(
             )
             discards.append(Outcome(claim, "discarded", report=describe(dropped[job_id])))
             continue
-        if group:
-            members.append((job_id, group))
+        if ties and ties.group:
+            members.append((job_id, ties.group))
         execution = (job_id, job.queue, job.priority, job.lane, due, 0, 0, moment)
-        (scheduled_rows if due > moment else ready_rows).append(execution)
+        if ties and ties.after:
+            dependent_rows.append(execution)
+        else:
+            (scheduled_rows if due > moment else ready_rows).append(execution)
     # Executions last: on a caller's autocommit connection, they are what makes a job exist.
     tx.insert_many(_UNTIED, job_rows)
     tx.insert_many(jobs, tied_rows)
     tx.insert_many(labels, label_rows)
+    notes.write(tx, attachments)
     groups.join(tx, members)
     tx.insert_many(scheduled, scheduled_rows)
     tx.insert_many(ready, ready_rows)
     place(tx, discards)
+    tx.insert_many(dependent, dependent_rows)
+    tx.insert_many(dependencies, edges)  # these are what releases one
 
 
 def _meet_twins(

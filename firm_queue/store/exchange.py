@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Outcome
-from firm_queue.store import find, register, release
+from firm_queue.store import find, notes, register, release
 from firm_queue.store.admit import Admission, admit
 from firm_queue.store.claim import Request, claim
+from firm_queue.store.conclude import conclude
 from firm_queue.store.record import record
 from firm_queue.store.semaphores import Semaphores
 
@@ -19,6 +20,8 @@ class Reply:
     admission: Admission
     #: Whether it has left jobs ready that were blocked.
     has_called: bool
+    #: Whether it has ended a member of a batch, or a job that another waits for.
+    has_links: bool
     #: The seconds until each of some labels' rates has room for a waiter.
     opening: Mapping[str, float]
     paused: Collection[str]
@@ -54,13 +57,22 @@ class Exchange:
         # First, so that the waiters who are next compete for the threads that have come free.
         release.after_runs(tx, semaphores, recorded, request.started, request.visits)
         survey = find.survey(tx)
+        notes.write(tx, request.progress)
+        has_links = conclude(tx, recorded, any_awaited=survey.any_awaited)
         claims = claim(tx, survey, self.worker_id, request)
         admission = admit(tx, semaphores, self.worker_id, request, claims)
         semaphores.save()
         kept = (one.id for some in admission.claims for one in some)
         has_called = bool(semaphores.called and semaphores.called.difference(kept))
+        has_links |= conclude(tx, admission.outcomes)
         recorded += admission.outcomes
         self._last_try = Reply(
-            recorded, admission, has_called, semaphores.openings(), survey.paused, alive_at
+            recorded,
+            admission,
+            has_called,
+            has_links,
+            semaphores.openings(),
+            survey.paused,
+            alive_at,
         )
         return self._last_try

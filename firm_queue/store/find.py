@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from firm_core.primitives import Expression, Take
+from firm_core.primitives import Expression, Take, key_of
 from firm_core.sql import constant, one_of, onward_from, param
 from firm_core.statements import Params, Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import LOOP, THREAD, UNSORTED
 from firm_queue.model.selection import ANY_QUEUE, Pattern, Pool
-from firm_queue.schema import blocked, pauses, ready
+from firm_queue.schema import blocked, dependencies, pauses, ready
 from firm_queue.store.pause import paused_queues
 
 
@@ -36,6 +36,8 @@ class Survey:
     lanes: Mapping[int, _Head]
     paused: Collection[str]
     any_blocked: bool
+    #: Whether any job waits for another to finish.
+    any_awaited: bool
 
 
 def _in_order(table: sa.Table) -> list[Expression]:
@@ -59,8 +61,8 @@ _QUEUE = param("queue", ready.c.queue)
 _NAME = param("name", blocked.c.waits_for)
 _PRIORITY = param("priority", ready.c.priority)
 
-# The survey has a row for each lane that has a job, and for these two, as if they were lanes.
-_ANY_PAUSE, _ANY_BLOCKED = -1, -2
+# The survey has a row for each lane that has a job, and for these three, as if they were lanes.
+_ANY_PAUSE, _ANY_BLOCKED, _ANY_AWAITED = -1, -2, -3
 
 
 def _survey_row(
@@ -68,6 +70,12 @@ def _survey_row(
 ) -> sa.Select[object]:
     columns = [column.label(f"c{index}") for index, column in enumerate([constant(lane), *head])]
     return sa.select(_first(columns, where, order).select_from(table).subquery())
+
+
+def _any_row(table: sa.Table, lane: int) -> sa.Select[object]:
+    return _survey_row(
+        table, lane, [constant(0), constant(0), sa.null()], sa.true(), [key_of(table)]
+    )
 
 
 _SURVEY = Statement(
@@ -78,14 +86,9 @@ _SURVEY = Statement(
             )
             for lane in _LANES
         ),
-        _survey_row(
-            pauses,
-            _ANY_PAUSE,
-            [constant(0), constant(0), sa.null()],
-            sa.true(),
-            [pauses.c.queue],
-        ),
-        _survey_row(blocked, _ANY_BLOCKED, _in_order(blocked), sa.true(), [blocked.c.job_id]),
+        _any_row(pauses, _ANY_PAUSE),
+        _any_row(blocked, _ANY_BLOCKED),
+        _any_row(dependencies, _ANY_AWAITED),
     )
 )
 _HEAD_FROM = _head(ready, _LANE & (ready.c.queue >= _QUEUE))
@@ -126,8 +129,8 @@ def survey(tx: Transaction) -> Survey:
     """One statement, unless a queue is paused. It is all that an idle poll costs."""
     heads = {lane: _Head(*head) for lane, *head in tx.rows(_SURVEY)}
     paused = paused_queues(tx) if heads.pop(_ANY_PAUSE, None) else ()
-    any_blocked = heads.pop(_ANY_BLOCKED, None) is not None
-    return Survey(heads, paused, any_blocked)
+    any_blocked, any_awaited = (bool(heads.pop(one, None)) for one in (_ANY_BLOCKED, _ANY_AWAITED))
+    return Survey(heads, paused, any_blocked, any_awaited)
 
 
 def ready_sources(tx: Transaction, survey: Survey, pool: Pool, lane: int) -> Iterator[Source]:

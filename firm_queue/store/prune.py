@@ -8,7 +8,8 @@ from firm_core.sql import constant, now, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import State
-from firm_queue.schema import EXECUTIONS, failures, jobs, labels
+from firm_queue.schema import EXECUTIONS, failures, jobs, labels, notes
+from firm_queue.store import links, remains
 
 BATCH = 1000
 
@@ -34,17 +35,23 @@ _ANY_EXPIRED = Statement(
         )
     )
 )
-_DELETE_EXPIRED = [Move(take, None) for take in _EXPIRED]
-_DELETE_THE_REST = [Move(Keyed(table), None) for table in (jobs, labels, failures)]
+_DELETE_EXPIRED = {state: Move(take, None) for state, take in zip(_ENDED, _EXPIRED, strict=True)}
+_DELETE_THE_REST = [Move(Keyed(table), None) for table in (jobs, labels, failures, notes)]
 
 
 def any_expired(tx: Transaction, retention: float) -> bool:
     return any(tx.rows(_ANY_EXPIRED, {"retention": microseconds(retention)})[0])
 
 
-def prune(tx: Transaction, retention: float) -> int:
+def prune(tx: Transaction, retention: float) -> bool:
+    """Returns whether there may be more."""
     params = {"retention": microseconds(retention), "limit": BATCH}
-    ids = [job_id for move in _DELETE_EXPIRED for (job_id,) in tx.move(move, params)]
-    for move in _DELETE_THE_REST:
-        tx.move(move, {"keys": ids})
-    return len(ids)
+    deleted = {
+        job: how for how, move in _DELETE_EXPIRED.items() for (job,) in tx.move(move, params)
+    }
+    if deleted:
+        for move in _DELETE_THE_REST:
+            tx.move(move, {"keys": list(deleted)})
+        links.delete(tx, [edge for some in links.awaiting(tx, deleted).values() for edge in some])
+        remains.leave(tx, deleted)
+    return len(deleted) >= BATCH

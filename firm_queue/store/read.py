@@ -8,18 +8,20 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from firm_core.primitives import Expression
+from firm_core import codec, keys
+from firm_core.primitives import Expression, Fetch
 from firm_core.quantities import from_moment
 from firm_core.sql import constant, one_of, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
-from firm_queue.model.job import STATES, Failure, Job, QueueInfo, State
+from firm_queue.model.job import STATES, Failure, Job, Progress, QueueInfo, State
 from firm_queue.model.semaphore import Slots, Turn
 from firm_queue.schema import TABLES, claimed, failures, jobs, labels
-from firm_queue.store import semaphores, uniques
+from firm_queue.store import links, notes, semaphores, uniques
 from firm_queue.store.pause import paused_queues
 
 _LIVE: tuple[State, ...] = ("scheduled", "ready", "blocked", "claimed", "failed")
+_MAY_DEPEND = ("blocked", "failed", "discarded", "cancelled")
 _BLOCKED_BY = "no worker that serves its queue has known the name {!r} yet"
 
 _COUNTS = Statement(
@@ -37,9 +39,19 @@ _COUNTS_BY_QUEUE = Statement(
 _CLAIMED_QUEUES = Statement(sa.select(claimed.c.queue).distinct())
 _RECORDS = Statement(
     sa.select(
-        *jobs.c["id", "name", "labels", "enqueued_at", "arguments", "group_name", "unique_name"]
+        *jobs.c[
+            "id",
+            "name",
+            "labels",
+            "enqueued_at",
+            "arguments",
+            "group_name",
+            "unique_name",
+            "batch_id",
+        ]
     ).where(one_of(jobs.c.id, "ids"))
 )
+_NAME = Fetch(jobs, [jobs.c.name])
 _LABELS = Statement(sa.select(labels).where(one_of(labels.c.job_id, "ids")))
 _FAILURES = Statement(
     sa.select(*failures.c["job_id", "attempt", "error", "message", "traceback", "failed_at"])
@@ -76,7 +88,7 @@ def ids(
 def search(
     tx: Transaction, filters: Mapping[str, str], limit: int, states: Sequence[State] = STATES
 ) -> list[Job]:
-    """The newest jobs that match all `filters`: id, before, queue, name, label and group."""
+    """The newest jobs that match all `filters`: id, before, queue, name, label, group, batch."""
     return _in_full(tx, _executions(tx, states, filters, limit))
 
 
@@ -87,6 +99,18 @@ def by_ids(tx: Transaction, wanted: Collection[str]) -> list[Job]:
 def states_of(tx: Transaction, wanted: Collection[str]) -> dict[str, State]:
     rows = _executions(tx, STATES, {"ids": wanted}, len(wanted)) if wanted else ()
     return {row[0]: row[1] for row in rows}
+
+
+def ending(tx: Transaction, job_id: str) -> tuple[State | None, str, str | None, str | None]:
+    """A job's state. If it has finished: its name, its result, and why that could not be stored."""
+    state = states_of(tx, [job_id]).get(job_id) if keys.is_key(job_id) else None
+    if state != "finished":
+        return state, "", None, None
+    value = notes.value(tx, job_id, "result")
+    refusal = None if value else notes.value(tx, job_id, "refusal")
+    # Last, so that a result which retention has just deleted does not pass for None.
+    found = tx.fetch(_NAME, [job_id])
+    return (state, found[0][1], value, refusal) if found else (None, "", None, None)
 
 
 def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
@@ -106,7 +130,28 @@ def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
         for row in executions
         if (job := row[0]) in records
     ]
-    return _as_debounced(tx, found)
+    return _as_debounced(tx, _with_links(tx, found))
+
+
+def _with_links(tx: Transaction, found: list[Job]) -> list[Job]:
+    """With what their runs have noted, and the jobs that they wait for."""
+    noted = notes.in_brief(tx, [job.id for job in found])
+    unstarted = [job.id for job in found if not job.attempts and job.state in _MAY_DEPEND]
+    awaiting = {job: sorted(some.values()) for job, some in links.awaiting(tx, unstarted).items()}
+    states = states_of(tx, {after[0] for after in awaiting.values()})
+    for place, job in enumerate(found):
+        if some := noted.get(job.id):
+            progress = [
+                Progress(*codec.decode(one.value)) for one in some if one.kind == "progress"
+            ]
+            steps = tuple(one.name for one in some if one.kind == "step")
+            job = replace(job, progress=progress[0] if progress else None, steps=steps)
+        if after := awaiting.get(job.id):
+            reason = f"it runs after job {after[0]}, which is {states.get(after[0], 'gone')}"
+            reason += f", and {len(after) - 1:,} more" * (len(after) > 1)
+            job = replace(job, after=tuple(after), blocked_by=job.blocked_by and reason)
+        found[place] = job
+    return found
 
 
 def _reasons(tx: Transaction, lines: Collection[Row]) -> dict[str, str]:
@@ -122,8 +167,8 @@ def _reasons(tx: Transaction, lines: Collection[Row]) -> dict[str, str]:
 def _as_debounced(tx: Transaction, found: list[Job]) -> list[Job]:
     """With the times that callers have given them, even before the dispatcher has moved them."""
     waiting = (job for job in found if job.state in ("ready", "scheduled"))
-    keys = {uniques.key_of(job.name, job.unique) for job in waiting if job.unique}
-    if not (times := dict(uniques.new_times(tx, keys).values())):
+    wanted = {uniques.key_of(job.name, job.unique) for job in waiting if job.unique}
+    if not (times := dict(uniques.new_times(tx, wanted).values())):
         return found
     moment = tx.now()
     return [
@@ -164,13 +209,18 @@ def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
 
 def _condition(table: sa.Table, name: str) -> Expression:
     value, job_id = param(name, jobs.c.name), table.c.job_id
+
+    def recorded(column: Expression) -> Expression:
+        return sa.select(column).where(jobs.c.id == job_id).scalar_subquery() == value
+
     return {
         "id": job_id == value,
         "ids": one_of(job_id, "ids"),
-        "group": sa.select(jobs.c.group_name).where(jobs.c.id == job_id).scalar_subquery() == value,
+        "group": recorded(jobs.c.group_name),
+        "batch": recorded(jobs.c.batch_id),
         "before": job_id < value,
         "queue": table.c.queue == value,
-        "name": sa.select(jobs.c.name).where(jobs.c.id == job_id).scalar_subquery() == value,
+        "name": recorded(jobs.c.name),
         "label": job_id.in_(sa.select(labels.c.job_id).where(labels.c.label == value)),
     }[name]
 
@@ -179,7 +229,7 @@ def _job(
     execution: Row, record: Row, listed: list[str], history: list[Failure], reason: str | None
 ) -> Job:
     job_id, state, queue, priority, due_at, since, attempts, crashes, worker, _, line = execution
-    _, name, _, enqueued_at, arguments, group, unique = record
+    _, name, _, enqueued_at, arguments, group, unique, batch = record
     if state == "blocked" and not reason:
         reason = "it is about to be called" if line else _BLOCKED_BY.format(name)
     return Job(
@@ -200,4 +250,5 @@ def _job(
         worker=worker,
         group=group,
         unique=unique,
+        batch=batch,
     )

@@ -12,7 +12,7 @@ from firm_core.quantities import microseconds
 from firm_core.sql import constant, now, param
 from firm_core.statements import Params, Row
 from firm_core.transactions import Transaction
-from firm_queue.model.outcome import Outcome
+from firm_queue.model.outcome import Outcome, fated
 from firm_queue.schema import EXECUTIONS, claimed, failures, finished, limited
 
 _OWNED = Keyed(claimed, claimed.c.process_id == param("worker_id", claimed.c.process_id))
@@ -21,7 +21,7 @@ _FINISH = Move(
     finished,
     {"attempts": claimed.c.attempts + constant(1), "crashes": constant(0), "since": now()},
 )
-_LET_GO = Move(_OWNED, None)
+_LET_GO = Move(_OWNED, None, returning=[claimed.c.fate])
 
 
 def record(tx: Transaction, worker_id: str, outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -31,8 +31,8 @@ def record(tx: Transaction, worker_id: str, outcomes: Sequence[Outcome]) -> list
     if done:
         tx.transfer(_FINISH, _params(worker_id, done))
     if others:
-        owned = {job_id for (job_id,) in tx.move(_LET_GO, _params(worker_id, others))}
-        others = [outcome for outcome in others if outcome.claim.id in owned]
+        fates: dict[str, int] = dict(tx.move(_LET_GO, _params(worker_id, others)))
+        others = [fated(one, fates[one.claim.id]) for one in others if one.claim.id in fates]
         place(tx, others)
     return done + others
 
@@ -48,7 +48,7 @@ def place(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
         claim, report = outcome.claim, outcome.report
         due = claim.due_at if outcome.delay is None else moment + microseconds(outcome.delay)
         # A run that came to an end spends an attempt if it failed, and clears any suspicion.
-        attempts = claim.attempts + bool(report and outcome.ended)
+        attempts = claim.attempts + bool((report and outcome.ended) or outcome.state == "finished")
         crashes = 0 if outcome.ended else claim.crashes
         row: Row = (
             claim.id,

@@ -14,7 +14,7 @@ from firm_queue.store.semaphores import Semaphores
 
 _LABELS = Fetch(labels, [labels.c.label])
 #: A job that fails, or is to run again, keeps its group's turn.
-_ENDS = ("finished", "discarded")
+_ENDS = ("finished", "discarded", "cancelled")
 
 
 def labels_of(tx: Transaction, ids: Sequence[str]) -> dict[str, list[str]]:

@@ -9,7 +9,6 @@ from firm_core.transactions import Transaction
 from firm_queue.model.semaphore import CALL, Slots, Tally, Turn
 from firm_queue.schema import claimed, limited, processes, ready, semaphores
 from firm_queue.store import groups, screen
-from firm_queue.store.countdown import countdown
 from firm_queue.store.semaphores import Semaphores, decode
 
 BATCH = 500
@@ -32,9 +31,6 @@ _LIVE_RULEBOOKS = Statement(sa.select(processes.c.rulebook).distinct())
 _JUDGE_AGAIN = Move(
     Take(limited, _BY_RULEBOOK, _rulebook == _GIVEN, [_rulebook]), ready, {"since": now()}
 )
-
-
-seconds_to_next = countdown(_expiry)
 
 
 def review(tx: Transaction) -> tuple[int, int]:

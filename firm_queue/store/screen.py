@@ -19,7 +19,7 @@ from firm_core.transactions import Transaction
 from firm_queue.errors import LimitReached
 from firm_queue.model.job import Cap, Ties
 from firm_queue.model.semaphore import Tally, Window
-from firm_queue.schema import blocked, claimed, failed, limited, places, ready, scheduled
+from firm_queue.schema import blocked, claimed, dependent, failed, limited, places, ready, scheduled
 from firm_queue.store import uniques
 from firm_queue.store.release import labels_of
 from firm_queue.store.semaphores import Semaphores
@@ -48,7 +48,9 @@ def _found_in(table: sa.Table) -> Expression:
 _NOT_WAITING = Statement(
     sa.select(places.c.id, _found_in(claimed), _found_in(failed)).where(
         places.c.semaphore == param("key", places.c.semaphore),
-        sa.func.coalesce(*map(_found_in, (ready, scheduled, limited, blocked))).is_(None),
+        sa.func.coalesce(*map(_found_in, (ready, scheduled, limited, blocked, dependent))).is_(
+            None
+        ),
     )
 )
 _DELETE = Move(Keyed(places), None)
@@ -56,6 +58,8 @@ _DELETE = Move(Keyed(places), None)
 
 def screen(tx: Transaction, candidates: Sequence[Candidate], *, is_callers: bool) -> Verdicts:
     verdicts = Verdicts()
+    if not candidates:
+        return verdicts
     # Labels first: a caller holds one through several enqueues, each with a key of its own.
     counting = _Counting(tx, capped) if (capped := [c for c in candidates if c.ties.caps]) else None
     owned = _find_twins(tx, candidates, verdicts, is_callers)

@@ -14,7 +14,7 @@ from firm_queue.model.job import TICK, PreparedJob
 from firm_queue.model.schedule import Task
 from firm_queue.schema import recurring_executions, recurring_tasks
 from firm_queue.store import enqueue, schedules
-from firm_queue.store.screen import Candidate
+from firm_queue.store.screen import Candidate, screen
 
 BATCH = 100
 
@@ -85,9 +85,10 @@ def _make_jobs(tx: Transaction, runs: Sequence[_Run]) -> list[tuple[_Run, str]]:
     ids = sorted(job for _, job in tx.fetch(_WINNERS, list(rows)) if job in by_job)
     jobs = [_job_for(by_job[job]) for job in ids]
     candidates = [Candidate(ids[at], name, ties) for at, name, ties in enqueue.to_screen(jobs)]
-    added = enqueue.enqueue(tx, iter(ids), enqueue.chunked(jobs), candidates, is_callers=False)
+    verdicts = screen(tx, candidates, is_callers=False)
+    enqueue.enqueue(tx, iter(ids), enqueue.chunked(jobs), verdicts)
     tx.move(_FORGET, {"limit": 2 * len(runs)})
-    return [(by_job[job], added.verdicts.twins.get(job, job)) for job in ids]
+    return [(by_job[job], verdicts.twins.get(job, job)) for job in ids]
 
 
 def _job_for(run: _Run) -> PreparedJob:

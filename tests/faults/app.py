@@ -13,7 +13,7 @@ import psutil
 from sqlalchemy import create_engine
 
 from firm_queue import Queue
-from tests.faults import jobs, limited
+from tests.faults import jobs, limited, long_work
 
 ledger = jobs.ledger()
 
@@ -69,6 +69,8 @@ queue = Queue(engine if os.environ.get("APP_OWN_ENGINE") else os.environ["APP_UR
 jobs.define(queue)
 if release := os.environ.get("APP_RELEASE"):
     limited.define(queue, release)
+if os.environ.get("APP_LONG_WORK"):
+    long_work.define(queue)
 if os.environ.get("APP_NEW_RELEASE"):
     queue.job(jobs.tiny, name="novel")
 for _event in ("supervisor_started", "worker_started"):

@@ -152,7 +152,7 @@ def test_enqueue_reads_arguments_as_show_prints_them(queue, note):
         (["retry"], 2, "either job ids, or filters or --all"),
         (["discard", "1", "--all"], 2, "either job ids, or filters or --all"),
         (["cancel", "--queue", ""], 1, "must have 1 to 100 characters"),
-        (["cancel", "--state", "claimed"], 1, "not claimed ones"),
+        (["cancel", "--state", "failed"], 1, "not failed ones"),
         (["list", "--state", "faild"], 1, "Did you mean 'failed'?"),
         (["list", "--limit", "0"], 1, "limit must be"),
         (["show", "1"], 1, "No job has the id '1'"),

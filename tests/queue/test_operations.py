@@ -9,7 +9,7 @@ import pytest
 
 from firm_queue import JobNotFound, Retry
 from firm_queue.model.job import STATES
-from firm_queue.schema import metadata
+from firm_queue.schema import metadata, remains
 from tests.harness.waiting import wait_until
 from tests.queue.gate import Gate
 from tests.queue.states import census, states, wait_for
@@ -17,7 +17,7 @@ from tests.queue.states import census, states, wait_for
 MOVES = {
     "retry": ("ready", {"failed", "discarded", "cancelled"}),
     "discard": ("discarded", {"scheduled", "ready", "blocked", "failed"}),
-    "cancel": ("cancelled", {"scheduled", "ready", "blocked"}),
+    "cancel": ("cancelled", {"scheduled", "ready", "blocked", "claimed"}),
 }
 
 
@@ -55,7 +55,8 @@ def test_a_change_moves_the_jobs_that_it_applies_to_and_no_other(queue, in_each_
     target, sources = MOVES[verb]
     jobs = list(in_each_state.values())
     assert getattr(queue, verb)([*jobs, jobs[0].id, "0" * 24, "nonsense"]) == len(sources)
-    assert states(queue, *jobs) == [target if one in sources else one for one in in_each_state]
+    expected = [target if one in sources else one for one in in_each_state]
+    wait_until(lambda: states(queue, *jobs) == expected)
     assert getattr(queue, verb)(jobs) == getattr(queue, verb)([]) == 0
 
 
@@ -63,9 +64,10 @@ def test_a_change_moves_the_jobs_that_it_applies_to_and_no_other(queue, in_each_
 def test_a_change_of_all_touches_failed_or_waiting_jobs_unless_told_a_state(queue, in_each_state):
     assert queue.discard_all() == 1
     assert queue.retry_all() == 0
-    assert queue.cancel_all() == 3
-    assert queue.retry_all(state="cancelled") == 4
-    assert census(queue) == {"ready": 4, "claimed": 1, "finished": 1, "discarded": 2}
+    assert queue.cancel_all() == 4
+    wait_for(queue, in_each_state["claimed"], "cancelled")
+    assert queue.retry_all(state="cancelled") == 5
+    assert census(queue) == {"ready": 5, "finished": 1, "discarded": 2}
 
 
 def test_a_retry_by_hand_gives_all_attempts_back_and_keeps_the_history(queue, fail):
@@ -127,7 +129,8 @@ def test_a_job_is_cancelled_or_run_but_never_both_when_operators_race_a_worker(q
         cancelled = threads.map(cancel, [jobs, jobs[::-1]])
         start.wait()
         queue.drain()
-        assert sum(cancelled) == queue.counts()["cancelled"]
+        # A claimed job may finish first.
+        assert queue.counts()["cancelled"] <= sum(cancelled) <= 600
     queue.drain()
     never_ran = [job.args[0] for job in queue.jobs(state="cancelled", limit=1000)]
     assert sorted(ran + never_ran) == list(range(600))
@@ -174,9 +177,8 @@ def test_retention_deletes_every_trace_of_ended_jobs_and_keeps_the_rest(queue, n
     with queue.running(retention=0):
         wait_until(lambda: census(queue) == {"scheduled": 1, "failed": 1})
     with engine.connect() as conn:
-        left = {
-            row[0] for table in metadata.tables.values() for row in conn.execute(table.select())
-        }
+        tables = [table for table in metadata.tables.values() if table is not remains]
+        left = {row[0] for table in tables for row in conn.execute(table.select())}
     assert left == {failed.id, waiting.id}
     assert len(queue.get(failed).failures) == len(queue.jobs(label="b")) == 1
 

@@ -64,7 +64,7 @@ def upgrade(op: Operations) -> None:
     table(
         "jobs",
         ["id"],
-        optional=("labels", "meta", "group_name", "unique_name"),
+        optional=("labels", "meta", "group_name", "unique_name", "batch_id"),
         id=KEY,
         name=NAME,
         enqueued_at=BIG,
@@ -74,6 +74,7 @@ def upgrade(op: Operations) -> None:
         arguments=TEXT,
         group_name=NAME,
         unique_name=NAME,
+        batch_id=KEY,
     )
     if op.get_context().dialect.name == "postgresql":
         # The default compression takes several times as long as the rest of a large enqueue.
@@ -93,7 +94,8 @@ def upgrade(op: Operations) -> None:
         line=KEY,
         rulebook=KEY,
     )
-    executions("claimed", {}, process_id=KEY)
+    executions("dependent", {})
+    executions("claimed", {}, process_id=KEY, fate=SMALL)
     executions("failed", {})
     for state in ("finished", "discarded", "cancelled"):
         executions(state, {"by_age": ["since"]})
@@ -110,6 +112,48 @@ def upgrade(op: Operations) -> None:
     )
     table("labels", ["job_id", "label"], rowid=False, job_id=KEY, label=NAME)
     op.create_index("firm_queue_labels_by_label", "firm_queue_labels", ["label", "job_id"])
+    table(
+        "notes", ["job_id", "id"], job_id=KEY, id=KEY, kind=KEY, name=NAME, noted_at=BIG, value=TEXT
+    )
+    table(
+        "dependencies",
+        ["id"],
+        {"by_job": ["job_id"], "by_after": ["after_id"], "due": ["is_due"]},
+        rowid=False,
+        id=KEY,
+        job_id=KEY,
+        after_id=KEY,
+        is_due=SMALL,
+    )
+    table(
+        "remains", ["job_id"], {"by_age": ["since"]}, rowid=False, job_id=KEY, state=KEY, since=BIG
+    )
+    table(
+        "batches",
+        ["id"],
+        {"by_age": ["idle_since"]},
+        optional=("name", "ended_at", "idle_since"),
+        id=KEY,
+        name=NAME,
+        created_at=BIG,
+        ended_at=BIG,
+        idle_since=BIG,
+        callbacks=TEXT,
+    )
+    table(
+        "batch_counts",
+        ["id"],
+        {"by_batch": ["batch_id"], "new": ["is_new", "batch_id"]},
+        rowid=False,
+        id=KEY,
+        batch_id=KEY,
+        is_new=SMALL,
+        total=BIG,
+        finished=BIG,
+        failed=BIG,
+        discarded=BIG,
+        cancelled=BIG,
+    )
     table("pauses", ["queue"], queue=QUEUE, since=BIG)
     table(
         "processes",

@@ -1,0 +1,59 @@
+"""How a job ended, even after retention has deleted it.
+
+Nearly all deleted jobs had finished, so only the others leave a row. One more row has the time of
+the newest id that was deleted: an id that is newer, and is not there, has never been a job's.
+"""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from firm_core import keys
+from firm_core.primitives import Fetch, InsertIfAbsent, Move, Take
+from firm_core.sql import constant, now, param
+from firm_core.statements import Statement
+from firm_core.transactions import Transaction
+from firm_queue.model.job import State
+from firm_queue.schema import remains
+from firm_queue.store import links, read
+
+_KEPT = 30 * 86400 * 10**6
+_NEWEST = "newest"
+
+_READ = Fetch(remains, [remains.c.state, remains.c.since])
+_BEGIN = InsertIfAbsent(
+    remains, {"job_id": constant(_NEWEST), "state": constant("finished"), "since": param("moment")}
+)
+_RAISE = Statement(
+    sa.update(remains)
+    .where(remains.c.job_id == constant(_NEWEST), remains.c.since < param("moment"))
+    .values(since=param("moment"))
+)
+_OLD = remains.c.since < now() - constant(_KEPT)
+_FORGET = Move(Take(remains, "firm_queue_remains_by_age", _OLD, [remains.c.since]), None)
+
+
+def leave(tx: Transaction, deleted: Mapping[str, State]) -> None:
+    awaited, moment = set(links.awaited(tx, deleted).values()), tx.now()
+    rows = [
+        (job, how, moment) for job, how in deleted.items() if how != "finished" or job in awaited
+    ]
+    tx.insert_many(remains, rows)
+    tx.move(_FORGET, {"limit": 2 * len(deleted)})
+    tx.insert_if_absent(_BEGIN, newest := {"moment": keys.moment_of(max(deleted))})
+    tx.run(_RAISE, newest)
+
+
+def states_of(tx: Transaction, ids: Collection[str]) -> dict[str, State]:
+    """Leaves out an id that no job has had, and one whose job is too long gone to tell."""
+    states = read.states_of(tx, ids)
+    if not (gone := [job for job in ids if job not in states]):
+        return states
+    rows = {job: rest for job, *rest in tx.fetch(_READ, [_NEWEST, *gone])}
+    oldest, newest = tx.now() - _KEPT, rows[_NEWEST][1] if _NEWEST in rows else 0
+    for job in gone:
+        if job in rows:
+            states[job] = rows[job][0]
+        elif oldest < keys.moment_of(job) <= newest:
+            states[job] = "finished"
+    return states
