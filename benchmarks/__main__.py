@@ -9,7 +9,18 @@ from sqlalchemy.exc import OperationalError
 
 from benchmarks import report, rounds
 from benchmarks.databases import DATABASES, POSTGRESQL, Database, Server
-from benchmarks.tables import QUICK, Sizes, audit, cache, channel, growth, limits, shapes, speed
+from benchmarks.tables import (
+    QUICK,
+    Sizes,
+    audit,
+    cache,
+    channel,
+    growth,
+    limits,
+    linked,
+    shapes,
+    speed,
+)
 
 #: Each table's module, the heading of its other column, and its usual databases.
 TABLES = {
@@ -17,6 +28,7 @@ TABLES = {
     "Queue: growth and cost": (growth, "Against", [POSTGRESQL]),
     "Queue: other inputs": (shapes, "Against", [POSTGRESQL]),
     "Queue: limits and schedules": (limits, "Against", DATABASES.values()),
+    "Queue: long and linked work": (linked, "Against", DATABASES.values()),
     "Cache": (cache, "Against", DATABASES.values()),
     "Channel": (channel, "Against", DATABASES.values()),
     "Audit": (audit, "Against", DATABASES.values()),

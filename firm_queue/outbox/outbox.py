@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 PREFIX = "firm.outbox."
 
-#: About a day in all.
 _RETRY = Retry(attempts=15, backoff=5, max_backoff=6 * 3600)
 _LONGEST_RESPONSE = 2**19
 _PLACING = ("group", "queue", "priority", "delay", "at", "labels", "after")
