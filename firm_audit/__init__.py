@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from firm_audit.model.draft import Entry as Entry
     from firm_audit.model.event import Event as Event
     from firm_audit.model.ref import Ref as Ref
+    from firm_audit.model.stats import Stats as Stats
     from firm_audit.model.verification import Verification as Verification
     from firm_core.errors import FirmError as FirmError
 else:
@@ -22,6 +23,7 @@ else:
         ".model.draft": ["Entry"],
         ".model.event": ["Event"],
         ".model.ref": ["Ref"],
+        ".model.stats": ["Stats"],
         ".model.verification": ["Verification"],
     }
     export_lazily(globals(), _HOMES)

@@ -16,6 +16,7 @@ from firm_audit.model.keyring import Keyring
 from firm_audit.model.query import Filters, Query, place_of
 from firm_audit.model.ref import Party
 from firm_audit.model.seal import Checkpoint, read_checkpoints
+from firm_audit.model.stats import Stats
 from firm_audit.model.text import text
 from firm_audit.model.verification import Verification
 from firm_audit.reader import Progress, Reader
@@ -24,6 +25,7 @@ from firm_audit.roles.pruner import Pruner
 from firm_audit.roles.sealer import Sealer
 from firm_audit.scopes import Block
 from firm_audit.settings import Settings, age, parse_keys
+from firm_audit.store import survey
 from firm_audit.verifier import Verifier
 from firm_core import settings as settings_reader
 from firm_core.borrowed import Conn
@@ -59,9 +61,11 @@ class AuditLog:
         **settings: object,
     ) -> None:
         chosen = settings_reader.read(Settings, settings, beside=("database", "on_error"))
-        self.settings = chosen = (
-            chosen if key is None else replace(chosen, key=parse_keys("key", key))
-        )
+        if key is not None:
+            sources = {**settings_reader.sources_of(chosen), "key": "code"}
+            keyed = replace(chosen, key=parse_keys("key", key))
+            chosen = settings_reader.with_sources(keyed, sources)
+        self.settings = chosen
         self._events = events = Events("firm.audit", {}, on_error)
         self._database = Database(
             database,
@@ -240,6 +244,10 @@ class AuditLog:
 
     # Looking after it
 
+    def stats(self) -> Stats:
+        """The size of the log, at a cost that does not grow with it."""
+        return self._database.read(survey.stats)
+
     def migrate(self) -> list[str]:
         """Create or update the tables, and return the revisions applied. Safe to run at once."""
         return self._database.migrate()
@@ -257,6 +265,7 @@ class AuditLog:
     averify = twin(verify)
     aprune = twin(prune)
     aerase = twin(erase)
+    astats = twin(stats)
     amigrate = twin(migrate)
 
 

@@ -116,7 +116,7 @@ def trim(source: Cache, as_json: bool) -> None:
 @apps.database_option
 @_namespace_option
 @flags.for_settings(Settings, only=(*_LIMITS, "evict_interval"))
-@logs.level_option
+@logs.options
 def start(app: str | None, database_url: str | None, namespace: str | None) -> None:
     """Evict for APP, such as shop:cache, until stopped."""
     signals = StopSignals()

@@ -9,13 +9,13 @@ from typing import TypedDict, Unpack
 from firm_channel.callbacks import Callback, Callbacks
 from firm_channel.inbox import Inbox
 from firm_channel.migrations import MIGRATIONS
-from firm_channel.model.message import Outgoing, checked_position
-from firm_channel.model.names import Interest
+from firm_channel.model.message import Glimpse, Outgoing, checked_position
+from firm_channel.model.names import Interest, escaped
 from firm_channel.model.stats import Stats
 from firm_channel.post import Post
 from firm_channel.roles.trimmer import Trimmer
 from firm_channel.settings import Settings
-from firm_channel.store import broadcast, trim
+from firm_channel.store import broadcast, read, trim
 from firm_channel.store.order import SEQUENCER
 from firm_channel.subscription import Subscribing, Subscription, leave
 from firm_core import keys
@@ -28,7 +28,7 @@ from firm_core.errors import ConfigurationError, FirmError
 from firm_core.events import Events, check_callback
 from firm_core.offloading import Offloader, twin
 from firm_core.owned import Mode
-from firm_core.quantities import Duration, from_moment, seconds
+from firm_core.quantities import Duration, from_moment, page_size, seconds
 from firm_core.sequencer import Horizon
 from firm_core.spool import Spool
 from firm_core.text import refuse_unknown
@@ -183,6 +183,12 @@ class Channel:
         oldest = None if first is None else from_moment(first)
         return Stats(head - trimmed, head, trimmed, oldest, self._post.subscriptions)
 
+    def recent(self, *, prefix: str = "", limit: int = 100) -> list[Glimpse]:
+        """Among the last 10,000 messages, those whose channel starts so, newest first."""
+        start, limit = escaped(prefix, "prefix"), page_size(limit, "Subscribe with after=.")
+        newest = partial(read.newest, prefix=start, head=self.position(), limit=limit)
+        return self._database.read(newest)
+
     def trim(self, older_than: Duration | None = None) -> int:
         """Delete the messages that are older than this, or than `retention`, and count them."""
         age = None if older_than is None else seconds("older_than", older_than)
@@ -204,6 +210,7 @@ class Channel:
 
     aposition = twin(position)
     astats = twin(stats)
+    arecent = twin(recent)
     atrim = twin(trim)
     amigrate = twin(migrate)
 

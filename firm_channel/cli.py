@@ -108,7 +108,7 @@ def trim(source: Channel, older_than: float | None, as_json: bool) -> None:
 @click.argument("app", envvar="FIRM_APP", required=False)
 @apps.database_option
 @flags.for_settings(Settings, only=("retention", "trim_interval"))
-@logs.level_option
+@logs.options
 def start(app: str | None, database_url: str | None) -> None:
     """Trim for APP, such as shop:channel, until stopped."""
     signals = StopSignals()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from firm_core import borrowed, forking
 from firm_core.borrowed import Conn, Loan
 from firm_core.connector import Connector, Target
+from firm_core.dialects.base import Server
 from firm_core.errors import DatabaseUnavailable, MigrationNeeded, WrongConnection
 from firm_core.events import Events
 from firm_core.lending import Lender
@@ -131,6 +132,10 @@ class Database:
 
     def pending_migrations(self, within: float | None = None) -> list[str]:
         return self._owned.run(self.migrations.pending, Mode.READ, within=within)
+
+    def describe(self) -> tuple[Server, int]:
+        """The server, and its time. It needs no tables."""
+        return self._owned.run(lambda tx: (tx.dialect.describe(tx), tx.now()), Mode.READ)
 
     def migrate(self) -> list[str]:
         """Bring the tables up to date, and return the revisions that this call applied."""

@@ -81,13 +81,18 @@ class Events:
         message: str,
         *,
         trace: str = "",
+        fields: Mapping[str, object] | None = None,
         call: Callable[[Hook, Event], None] | None = None,
         **details: Any,
     ) -> None:
-        """Log `message` on one line, with `trace` indented below it, and `call` each hook."""
+        """Log `message` on one line, with `trace` indented below it, and `call` each hook.
+
+        The hooks get the `details`. The log record gets only `fields`, which hold no secret.
+        """
         if self.log.isEnabledFor(self._levels[name]):
             text = "\n    ".join(map(printable, [message, *trace.splitlines()]))
-            self.log.log(self._levels[name], "%s", text, extra={"firm_event": name})
+            extra = {"firm_event": name, "firm_fields": fields or {}}
+            self.log.log(self._levels[name], "%s", text, extra=extra)
         for hook in self._hooks[name]:
             (call or self.call)(hook, Event(name, message, details))
 

@@ -67,6 +67,14 @@ def switch(name: str, value: object) -> bool:
     return state
 
 
+def address(name: str, value: object) -> tuple[str, int]:
+    """Where to listen. A port alone means loopback."""
+    host, _, port = str(value).strip().rpartition(":")
+    if not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 2**16):
+        raise _refusal(name, "a port, or a host and port such as 0.0.0.0:8080", value)
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 def microseconds(duration: float) -> int:
     return round(duration * 1_000_000)
 

@@ -16,7 +16,7 @@ Parser = Callable[[str, Any], Any]
 
 #: Each package answers for the variables under its own prefix.
 _PREFIXES = ("FIRM_QUEUE_", "FIRM_CACHE_", "FIRM_CHANNEL_", "FIRM_AUDIT_", "FIRM_DASHBOARD_")
-_SHARED = ("FIRM_DATABASE_URL", "FIRM_APP", "FIRM_LOG_LEVEL")
+_SHARED = ("FIRM_DATABASE_URL", "FIRM_APP", "FIRM_LOG_LEVEL", "FIRM_LOG_FORMAT")
 
 
 class Settings(Protocol):
@@ -71,22 +71,40 @@ def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = (
     for name in code:
         if name not in fields:
             raise unknown("setting", name, [*fields, *beside])
-    values = {}
+    values, sources = {}, {}
     for name, field in fields.items():
         parse, variable = field.metadata["parse"], kind.prefix + name.upper()
         # Each layer is parsed, so that a mistake shows even while another layer hides it.
         if name in code:
             values[name] = parse(name, code[name])
+            sources[name] = "code"
         # An empty secret is one that failed to arrive, and must not count as not wanted.
         if os.environ.get(variable) or (variable in os.environ and not field.repr):
-            values[name] = parse(variable, os.environ[variable])
-    return kind(**values)
+            values[name], sources[name] = parse(variable, os.environ[variable]), variable
+    return with_sources(kind(**values), sources)
+
+
+def with_sources(settings: S, sources: Mapping[str, str]) -> S:
+    object.__setattr__(settings, "_sources", sources)
+    return settings
+
+
+def sources_of(settings: Settings) -> Mapping[str, str]:
+    """For each setting that is not at its default: "code", or the name of its variable."""
+    return getattr(settings, "_sources", {})
+
+
+def strays(kind: type[Settings]) -> list[str]:
+    """A complaint for each `FIRM_*` variable that nothing reads, without its value."""
+    known = [*_SHARED, *(kind.prefix + field.name.upper() for field in dataclasses.fields(kind))]
+    others = tuple(prefix for prefix in _PREFIXES if prefix != kind.prefix)
+    return [
+        str(unknown("variable", name, known))
+        for name in os.environ
+        if name.startswith("FIRM_") and name not in known and not name.startswith(others)
+    ]
 
 
 def report_strays(kind: type[Settings], log: logging.Logger) -> None:
-    """Warn of each `FIRM_*` variable that nothing reads, without its value."""
-    known = [*_SHARED, *(kind.prefix + field.name.upper() for field in dataclasses.fields(kind))]
-    others = tuple(prefix for prefix in _PREFIXES if prefix != kind.prefix)
-    for name in os.environ:
-        if name.startswith("FIRM_") and name not in known and not name.startswith(others):
-            log.warning("%s", unknown("variable", name, known))
+    for complaint in strays(kind):
+        log.warning("%s", complaint)

@@ -31,6 +31,11 @@ if TYPE_CHECKING:
     from firm_queue.model.job import Progress as Progress
     from firm_queue.model.limit import Limit as Limit
     from firm_queue.model.limit import Rate as Rate
+    from firm_queue.model.overview import Activity as Activity
+    from firm_queue.model.overview import FailureGroup as FailureGroup
+    from firm_queue.model.overview import LimitInfo as LimitInfo
+    from firm_queue.model.overview import QueueInfo as QueueInfo
+    from firm_queue.model.overview import WorkerInfo as WorkerInfo
     from firm_queue.model.retry import Retry as Retry
     from firm_queue.model.schedule import Schedule as Schedule
     from firm_queue.model.timing import Cron as Cron
@@ -65,6 +70,7 @@ else:
         ".model.batch": ["Batch"],
         ".model.job": ["Failure", "Job", "PreparedJob", "Progress"],
         ".model.limit": ["Limit", "Rate"],
+        ".model.overview": ["Activity", "FailureGroup", "LimitInfo", "QueueInfo", "WorkerInfo"],
         ".model.retry": ["Retry"],
         ".model.schedule": ["Schedule"],
         ".model.timing": ["Cron", "Every"],

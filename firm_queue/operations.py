@@ -9,15 +9,17 @@ from firm_core import keys
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
-from firm_core.quantities import page_size
+from firm_core.quantities import Duration, interval, microseconds, page_size
 from firm_core.text import unknown
 from firm_queue.errors import GONE, JobNotFound
+from firm_queue.model import why as reasons
 from firm_queue.model.batch import Batch
 from firm_queue.model.entry import Entry
 from firm_queue.model.job import STATES, Job, State
 from firm_queue.model.names import checked_queue
+from firm_queue.model.overview import Activity
 from firm_queue.running.current import RunningJob
-from firm_queue.store import batches, change, read
+from firm_queue.store import activity, batches, census, change, read
 
 Jobs = Job | Entry | str | Iterable[Job | Entry | str]
 
@@ -35,6 +37,8 @@ class Filters(TypedDict, total=False):
     label: str | None
     group: str | None
     batch: Batch | str | None
+    #: The class of its last failure, as `Failure.error` has it.
+    error: str | None
 
 
 def get(database: Database, job: Job | str) -> Job:
@@ -49,6 +53,21 @@ def get(database: Database, job: Job | str) -> Job:
 
 def not_found(job_id: str) -> JobNotFound:
     return JobNotFound(f"No job has the id {job_id!r:.60}. {GONE}")
+
+
+def why(database: Database, job: Job | str) -> str:
+    found = get(database, job)
+    return reasons.why(found, database.read(partial(census.circumstances, job=found)))
+
+
+def over_time(
+    database: Database, span: Duration, step: Duration, queue: str | None
+) -> list[Activity]:
+    length, stretch = (microseconds(interval(*pair)) for pair in (("span", span), ("step", step)))
+    if stretch % activity.MINUTE or max(length, stretch) > activity.KEPT:
+        raise ConfigurationError("Activity goes by whole minutes, and is kept for a day.")
+    name = None if queue is None else checked_queue(queue)
+    return database.read(partial(activity.over_time, span=length, step=stretch, queue=name))
 
 
 def get_batch(database: Database, batch: Batch | str) -> Batch:

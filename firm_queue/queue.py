@@ -13,7 +13,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.events import Events, Hook, check_callback
 from firm_core.names import checked_name, supersedes
 from firm_core.offloading import Offloader, twin
-from firm_core.quantities import Duration
+from firm_core.quantities import Duration, count, page_size
 from firm_queue import operations, scheduling
 from firm_queue.definition import JobDefinition, JobOptions, check_options
 from firm_queue.enqueuer import Enqueuer, Recipe
@@ -23,8 +23,9 @@ from firm_queue.middleware import Middleware
 from firm_queue.migrations import MIGRATIONS
 from firm_queue.model.arguments import Arguments
 from firm_queue.model.batch import Batch, BatchOptions
-from firm_queue.model.job import UNSORTED, Job, PreparedJob, QueueInfo, State, WorkerInfo
+from firm_queue.model.job import UNSORTED, Job, PreparedJob, State
 from firm_queue.model.names import checked_queue
+from firm_queue.model.overview import Activity, FailureGroup, LimitInfo, QueueInfo, WorkerInfo
 from firm_queue.model.schedule import Schedule
 from firm_queue.model.timing import Timing
 from firm_queue.operations import Filters, Jobs
@@ -33,7 +34,8 @@ from firm_queue.outbox.outbox import Outbox
 from firm_queue.running.embedded import Running
 from firm_queue.runtime import Runtime, job_of, plans_of
 from firm_queue.settings import Settings
-from firm_queue.store import change, pause, read, register
+from firm_queue.store import activity as stored_activity
+from firm_queue.store import census, change, pause, register
 from firm_queue.waits import Waits
 
 P = ParamSpec("P")
@@ -41,7 +43,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 H = TypeVar("H", bound=Hook)
 
-_SUPERVISORS_SETTINGS = ("processes", "max_jobs", "max_memory")
+_SUPERVISORS_SETTINGS = ("processes", "max_jobs", "max_memory", "probes")
 _CONSTRUCTORS_SETTINGS = ("timeout", "pool_size", "notify")
 
 
@@ -231,15 +233,38 @@ class Queue:
         """Newest first."""
         return [one._bind(self) for one in operations.list_batches(self._database, limit, before)]
 
-    def counts(self) -> dict[State, int]:
-        """The number of jobs in each state, all from one instant."""
-        return self._database.read(read.counts)
+    def why(self, job: Job | str) -> str:
+        """Why the job is not running now, in sentences. Raises `JobNotFound`."""
+        return operations.why(self._database, job)
+
+    def counts(self, *, most: int | None = None) -> dict[State, int]:
+        """The number of jobs in each state, all from one instant. It stops counting at `most`."""
+        most = None if most is None else count("most", most)
+        return self._database.read(partial(census.counts, most=most))
 
     def queues(self) -> list[QueueInfo]:
-        return self._database.read(read.queues)
+        return self._database.read(census.queues)
 
     def workers(self) -> list[WorkerInfo]:
         return self._database.read(register.workers)
+
+    def failure_groups(self) -> list[FailureGroup]:
+        """The failed jobs by name and last error, the largest group first."""
+        return self._database.read(census.failure_groups)
+
+    def limits(self, *, limit: int = 100) -> list[LimitInfo]:
+        """The labels and groups that are in use, those with the most waiters first."""
+        return self._database.read(partial(census.limits, limit=page_size(limit, "")))
+
+    def activity(
+        self, span: Duration = 3600, *, step: Duration = 60, queue: str | None = None
+    ) -> list[Activity]:
+        """The runs that ended in each `step` of the last `span`, oldest first."""
+        return operations.over_time(self._database, span, step, queue)
+
+    def totals(self) -> list[Activity]:
+        """The runs so far, for each queue and job name that has had one in the last 30 days."""
+        return self._database.read(stored_activity.by_name)
 
     # Operating. Each returns how many jobs it changed; those in another state are left alone.
 
@@ -335,6 +360,11 @@ class Queue:
     acounts = twin(counts)
     aqueues = twin(queues)
     aworkers = twin(workers)
+    awhy = twin(why)
+    afailure_groups = twin(failure_groups)
+    alimits = twin(limits)
+    aactivity = twin(activity)
+    atotals = twin(totals)
     aretry = twin(retry)
     adiscard = twin(discard)
     acancel = twin(cancel)

@@ -65,6 +65,13 @@ jobs = _table(
     sa.Column("group_name", _NAME),
     sa.Column("unique_name", _NAME),
     sa.Column("batch_id", _KEY),
+    sa.Index("firm_queue_jobs_by_name", "name", "id"),
+    sa.Index(
+        "firm_queue_jobs_by_batch",
+        *("batch_id", "id"),
+        postgresql_where=sa.text("batch_id IS NOT NULL"),
+        sqlite_where=sa.text("batch_id IS NOT NULL"),
+    ),
 )
 
 scheduled = _executions("scheduled", sa.Index("firm_queue_scheduled_by_time", "due_at"))
@@ -188,6 +195,22 @@ batch_counts = _table(
     sa.Index("firm_queue_batch_counts_by_batch", "batch_id"),
     sa.Index("firm_queue_batch_counts_new", "is_new", "batch_id"),
     rowid=False,
+)
+
+# For a minute and a queue, or with minute 0 for a queue and a job name. Times are milliseconds.
+activity = _table(
+    "activity",
+    _column("id", _KEY, key=True),
+    _column("minute", MOMENT),
+    _column("queue", _QUEUE),
+    _column("name", _NAME),
+    _column("expires_at", MOMENT),
+    *(
+        _column(one, sa.BigInteger)
+        for one in ("runs", "finished", "failed", "retried", "waited", "took")
+    ),
+    sa.Index("firm_queue_activity_by_minute", "minute"),
+    sa.Index("firm_queue_activity_by_expiry", "expires_at"),
 )
 
 pauses = _table("pauses", _column("queue", _QUEUE, key=True), _column("since", MOMENT))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from firm_core.errors import ConfigurationError
-from firm_core.quantities import count, interval, seconds, size, switch
+from firm_core.quantities import address, count, interval, seconds, size, switch
 from firm_core.settings import optional, setting
 from firm_queue.model.selection import EVERYTHING, Pool, parse_pools
 
@@ -42,6 +42,9 @@ class Settings:
     )
     isolation: bool = setting(True, switch, "Run isolated jobs in child processes, not on threads.")
     scheduler: bool = setting(True, switch, "Make the jobs of schedules here.")
+    probes: tuple[str, int] | None = setting(
+        None, optional(address), "Answer /live and /ready at this port, or host and port."
+    )
     timeout: float = setting(10, interval, "How long a call retries a locked or lost database.")
     pool_size: int | None = setting(
         None, optional(count), "Most connections of a process. By default, worked out."

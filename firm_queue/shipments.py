@@ -15,7 +15,7 @@ from firm_core.transactions import Transaction
 from firm_queue.errors import GONE, JobNotFound
 from firm_queue.model.batch import Batch, Counts
 from firm_queue.model.job import Job, PreparedJob, Ties
-from firm_queue.store import batches, links, read, remains
+from firm_queue.store import batches, links, remains, search
 from firm_queue.store import enqueue as store
 from firm_queue.store.screen import Candidate, Verdicts, screen
 
@@ -132,7 +132,7 @@ class Bulk(Sequence[Job]):
     def _has_committed(self, tx: Transaction) -> bool:
         twins = self._added.verdicts.twins
         first = next((one for one in map(keys.spell, self._numbers) if one not in twins), None)
-        return first is not None and bool(read.states_of(tx, [first]))
+        return first is not None and bool(search.states_of(tx, [first]))
 
     def __len__(self) -> int:
         return len(self._numbers)

@@ -97,7 +97,7 @@ def _describe(result: Verification) -> None:
 @click.argument("app", envvar="FIRM_APP", required=False)
 @apps.database_option
 @flags.for_settings(Settings, only=("retention", "seal_interval", "prune_interval"))
-@logs.level_option
+@logs.options
 def start(app: str | None, database_url: str | None) -> None:
     """Seal and prune for APP, such as shop:audit, until stopped."""
     signals = StopSignals()

@@ -12,9 +12,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper
 
-from firm_audit.model.redaction import REDACTED, holds_secret, is_secret
+from firm_audit.model.redaction import holds_secret
 from firm_audit.orm import values
 from firm_core.batches import batches
+from firm_core.secrecy import REDACTED, is_secret
 
 Key = tuple[Any, ...]
 Values = dict[str, Any]

@@ -10,8 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from firm_audit.model.redaction import REDACTED
 from firm_core import codec
+from firm_core.secrecy import REDACTED
 
 _AS_THEY_ARE = {type(None), bool, int, float, str, *codec.EXTRA_TYPES}
 _ADDRESSES = (

@@ -1,8 +1,10 @@
-"""What `verify` asks of the table as a whole. Each answer comes from one instant."""
+"""What `verify` and `stats` ask of the table as a whole. Each answer comes from one instant."""
 
 import sqlalchemy as sa
 
+from firm_audit.model.stats import Stats
 from firm_audit.schema import events, marks, seals
+from firm_core.quantities import from_moment
 from firm_core.sql import constant, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
@@ -21,6 +23,9 @@ _BEHIND = Statement(
         *(sa.select(sa.func.min(one)).scalar_subquery() for one in (_row.position, _last)),
     ).where(marks.c.id == constant(1))
 )
+_LAST_SEAL = Statement(
+    sa.select(_last, seals.c.sealed_at, seals.c.signature).order_by(_last.desc()).limit(constant(1))
+)
 _REPEATED = Statement(
     sa.select(_row.uid).group_by(_row.uid).having(sa.func.count() > constant(1)).limit(constant(1))
 )
@@ -31,6 +36,13 @@ _COPY = Statement(
 
 def unsealed(tx: Transaction, sealed: int) -> int:
     return int(tx.value(_UNSEALED, {"sealed": sealed}))
+
+
+def stats(tx: Transaction) -> Stats:
+    sealed, moment, signature = next(iter(tx.rows(_LAST_SEAL)), (0, None, None))
+    waiting, pruned = unsealed(tx, sealed), mark(tx)[0] or 0
+    sealed_at = None if moment is None else from_moment(moment)
+    return Stats(sealed - pruned + waiting, waiting, sealed, pruned, sealed_at, bool(signature))
 
 
 def mark(tx: Transaction) -> tuple[int | None, int | None]:

@@ -24,6 +24,19 @@ class Message:
     created_at: datetime
 
 
+@dataclass(frozen=True, slots=True)
+class Glimpse:
+    """A message in a listing."""
+
+    channel: str
+    position: int
+    created_at: datetime
+    size: int
+    #: Whether `payload` is the message's. One of over a kilobyte is left out.
+    is_whole: bool
+    payload: Any
+
+
 class Outgoing(msgspec.Struct, array_like=True):
     channel_hash: int
     size: int

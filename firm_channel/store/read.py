@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from firm_channel.model.message import Stored
+from firm_channel.model.message import Glimpse, Stored
 from firm_channel.model.names import Interest, hash_of
 from firm_channel.schema import messages
 from firm_channel.store.order import SEQUENCER
+from firm_core.codec import decode
 from firm_core.primitives import Expression, Fetch, Scan
+from firm_core.quantities import from_moment
 from firm_core.sql import constant, one_of, param
 from firm_core.statements import Params
+from firm_core.text import unescaped
 from firm_core.transactions import Transaction
 
 #: The most positions that one statement looks through, where no index leads to the wanted ones.
@@ -37,19 +40,19 @@ class Page(NamedTuple):
     trimmed: int
 
 
-def _scan(index: str, *conditions: Expression) -> Scan:
+def _scan(index: str, *conditions: Expression, order: Expression = _row.position) -> Scan:
     small = sa.case((_row.size <= constant(_SMALL), _row.payload))
     columns = [_row.position, _row.channel, _row.size, _row.created_at, small, _row.id]
     within = (_row.position > param("after")) & (_row.position <= param("through"))
-    return Scan(
-        messages, f"{messages.name}_{index}", columns, sa.and_(within, *conditions), _row.position
-    )
+    return Scan(messages, f"{messages.name}_{index}", columns, sa.and_(within, *conditions), order)
 
 
 _start = sa.func.substr(_row.channel, constant(1), sa.bindparam("length", type_=sa.Integer()))
 _BY_HASH = _scan("by_channel", _row.channel_hash == param("hash"))
 _BY_HASHES = _scan("in_order", one_of(_row.channel_hash, "hashes"))
-_BY_PREFIX = _scan("in_order", _start == param("prefix", _row.channel))
+_HAS_PREFIX = _start == param("prefix", _row.channel)
+_BY_PREFIX = _scan("in_order", _HAS_PREFIX)
+_NEWEST = _scan("in_order", _HAS_PREFIX, order=_row.position.desc())
 _EVERYTHING = Sieve(_scan("in_order"), {})
 _PAYLOADS = Fetch(messages, [_row.payload])
 
@@ -68,6 +71,16 @@ def by_interest(interest: Interest) -> Sieve:
     if interest.names:
         return _EVERYTHING
     return Sieve(_BY_PREFIX, {"length": len(interest.prefix), "prefix": interest.prefix})
+
+
+def newest(tx: Transaction, prefix: str, head: int, limit: int) -> list[Glimpse]:
+    params = {"prefix": prefix, "length": len(prefix), "after": head - _WINDOW, "through": head}
+    rows = sorted(tx.scan(_NEWEST, {**params, "limit": limit}), reverse=True)
+    return [
+        Glimpse(unescaped(name), at, from_moment(moment), size, bool(text), text and decode(text))
+        for at, name, size, moment, text, _ in rows
+        if name.startswith(prefix)
+    ]
 
 
 def page(

@@ -8,7 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -46,6 +46,17 @@ class Trouble(enum.Enum):
     NO_TABLE = enum.auto()
     FORBIDDEN = enum.auto()
     OTHER = enum.auto()
+
+
+class Server(NamedTuple):
+    """What `firm doctor` says of a database."""
+
+    version: str
+    #: Connections: the most that it takes, and those that are open. A file has no such limit.
+    allowed: int | None
+    in_use: int | None
+    #: Its settings that weaken a guarantee, in sentences.
+    complaints: list[str]
 
 
 class Dialect(ABC):
@@ -98,6 +109,9 @@ class Dialect(ABC):
         A server ends a transaction whose client is silent for `stall_timeout`, so that a frozen
         process cannot keep its locks, and a statement that has waited `lock_timeout` for one.
         """
+
+    @abstractmethod
+    def describe(self, tx: Transaction) -> Server: ...
 
     def socket_of(self, connection: Any) -> int:
         """The number of the socket that leads to the server."""

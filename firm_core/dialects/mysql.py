@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.dialects.base import Dialect, Server, Trouble, require_version
 from firm_core.dialects.portable import KEYS, ROWS
 from firm_core.errors import DatabaseUnavailable
 from firm_core.primitives import Expression, Inserts, column_names, key_of, kind_of
@@ -83,6 +83,23 @@ class MySQL(Dialect):
             f"innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}"
         )
         cursor.notes["takes_scripts"] = _takes_scripts(cursor)
+
+    def describe(self, tx: Transaction) -> Server:
+        ((version, most, per_user, flush, logs, form),) = tx.script(
+            "SELECT VERSION(), @@max_connections, @@max_user_connections, "
+            "@@innodb_flush_log_at_trx_commit, @@log_bin, @@binlog_format"
+        )
+        ((_, in_use),) = tx.script("SHOW GLOBAL STATUS LIKE 'Threads_connected'")
+        complaints = []
+        if flush in (0, 2):
+            complaints += [
+                f"innodb_flush_log_at_trx_commit is {flush}, so a crash can lose commits."
+            ]
+        if logs and form == "STATEMENT":
+            complaints += ["binlog_format is STATEMENT, which refuses our writes. Use ROW."]
+        product = "MariaDB" if "mariadb" in version.lower() else "MySQL"
+        allowed = min(most, per_user) if per_user > 0 else most
+        return Server(f"{product} {version.partition('-')[0]}", allowed, int(in_use), complaints)
 
     def socket_of(self, connection: Any) -> int:
         # PyMySQL has no public way to its socket.

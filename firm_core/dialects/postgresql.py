@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import sqlalchemy as sa
 
-from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.dialects.base import Dialect, Server, Trouble, require_version
 from firm_core.dialects.portable import ROWS, first_rows
 from firm_core.primitives import Firsts, Inserts, Keyed, Move, column_names
 from firm_core.statements import Params, Row, Statement, Template, as_json
@@ -89,6 +89,22 @@ class PostgreSQL(Dialect):
             connection.prepare_threshold = None  # after DDL it would deallocate our statements too
         if not pooled:
             cursor.script(setting)
+
+    def describe(self, tx: Transaction) -> Server:
+        names = "server_version max_connections superuser_reserved_connections"
+        switches = ("fsync", "synchronous_commit", "autovacuum")
+        settings = ", ".join(f"current_setting('{one}')" for one in (*names.split(), *switches))
+        ((in_use, version, most, reserved, *states),) = tx.script(
+            f"SELECT (SELECT count(*) FROM pg_stat_activity WHERE datid IS NOT NULL), {settings}"
+        )
+        effects = ("a crash can lose commits",) * 2 + ("the queue will slow down",)
+        complaints = [
+            f"{name} is off, so {effect}."
+            for name, state, effect in zip(switches, states, effects, strict=True)
+            if state == "off"
+        ]
+        allowed = int(most) - int(reserved)
+        return Server(f"PostgreSQL {version.split()[0]}", allowed, int(in_use), complaints)
 
     def can_write_alone(self, cursor: Cursor) -> bool:
         return not cursor.notes["pooled"]

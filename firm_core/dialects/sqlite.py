@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from firm_core.dialects.base import Dialect, Trouble, require_version
+from firm_core.dialects.base import Dialect, Server, Trouble, require_version
 from firm_core.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -56,6 +56,9 @@ class SQLite(Dialect):
                 "Use a file; in tests, a temporary one."
             )
         cursor.script("PRAGMA synchronous = FULL")
+
+    def describe(self, tx: Transaction) -> Server:
+        return Server(f"SQLite {sqlite3.sqlite_version}", None, None, [])
 
     def before_write(self, cursor: Cursor) -> None:
         # Not at set-up: the switch needs the write lock, which a caller of ours may be holding.

@@ -40,6 +40,7 @@ with_queue = apps.passing(open_queue)
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--error", metavar="CLASS", help="Only jobs whose last error is this one."),
         click.option("--batch", metavar="ID", help="Only the members of this batch."),
         click.option("--group", help="Only jobs of this group."),
         click.option("--label", help="Only jobs with this label."),

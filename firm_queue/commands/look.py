@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from firm_core.console import output
+from firm_core.text import spoken
 from firm_queue.commands.app import with_filters, with_queue
 
 if TYPE_CHECKING:
     from firm_queue.model.job import Job
+    from firm_queue.model.overview import QueueInfo
     from firm_queue.queue import Queue
+
+NO_QUEUES = "No queue has a job that has not ended."
 
 
 @click.command()
@@ -33,11 +37,11 @@ def counts(source: Queue, as_json: bool) -> None:
 @with_queue
 def queues(source: Queue, as_json: bool) -> None:
     """List the queues that have jobs or are paused."""
-    rows = [{"name": one.name, "paused": one.paused, **one.counts} for one in source.queues()]
+    rows = [queue_row(one, as_json) for one in source.queues()]
     if as_json:
         output.as_json(rows)
     else:
-        output.table(rows, empty="No queue has a job that has not ended.")
+        output.table(rows, empty=NO_QUEUES)
 
 
 @click.command()
@@ -46,6 +50,8 @@ def queues(source: Queue, as_json: bool) -> None:
 def workers(source: Queue, as_json: bool) -> None:
     """List the workers, and when each was last heard from."""
     rows = [asdict(worker) for worker in source.workers()]
+    for row in [] if as_json else rows:
+        del row["job_names"]
     if as_json:
         output.as_json(rows)
     else:
@@ -88,6 +94,14 @@ def show(source: Queue, job_id: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("job_id", metavar="ID")
+@with_queue
+def why(source: Queue, job_id: str) -> None:
+    """Say why a job is not running."""
+    click.echo(output.cell(source.why(job_id)))
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
 @click.option("--timeout", help="The longest to wait, such as 30s.  [default: no limit]")
 @with_queue
 def result(source: Queue, job_id: str, timeout: Any) -> None:
@@ -114,6 +128,12 @@ def batches(source: Queue, /, as_json: bool, **page: Any) -> None:
         output.table(rows, empty="There is no batch.")
 
 
+def queue_row(one: QueueInfo, as_json: bool) -> dict[str, object]:
+    latency = round(one.latency, 3) if as_json else spoken(one.latency) * bool(one.latency)
+    standing = [*one.counts.items(), ("latency", latency), ("workers", one.workers)]
+    return {"name": one.name, "paused": one.paused, **dict(standing)}
+
+
 def _summary(job: Job) -> dict[str, object]:
     note = job.blocked_by or ""
     if job.failures and not note:
@@ -129,4 +149,4 @@ def _everything(job: Job) -> dict[str, object]:
     return fields
 
 
-COMMANDS = (counts, queues, workers, list_jobs, show, result, batches)
+COMMANDS = (counts, queues, workers, list_jobs, show, why, result, batches)

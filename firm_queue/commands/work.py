@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @apps.app_argument
 @apps.database_option
 @flags.for_settings(Settings)
-@logs.level_option
+@logs.options
 def start(app: str, database_url: str | None) -> None:
     """Run workers for APP, such as shop.jobs:queue, until stopped.
 
@@ -48,7 +48,7 @@ def start(app: str, database_url: str | None) -> None:
 @apps.app_argument
 @apps.database_option
 @flags.for_settings(Settings, only=("queues", "threads", "concurrency", "shutdown_grace"))
-@logs.level_option
+@logs.options
 def drain(app: str, database_url: str | None) -> None:
     """Run the jobs of APP that are ready, in this process, then exit."""
     signals = StopSignals()

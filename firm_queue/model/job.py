@@ -140,6 +140,13 @@ class Job(Bound):
     async def aresult(self, timeout: Duration | None = None) -> Any:
         return await self._queue.aresult(self, timeout=timeout)
 
+    def why(self) -> str:
+        """Why the job is not running now, in sentences."""
+        return str(self._queue.why(self))
+
+    async def awhy(self) -> str:
+        return str(await self._queue.awhy(self))
+
     def cancel(self) -> bool:
         """Keep the job from running, or stop it. False if it is too late for either."""
         return bool(self._queue.cancel(self))
@@ -155,24 +162,3 @@ class Job(Bound):
     @property
     def kwargs(self) -> dict[str, Any]:
         return dict(codec.decode(self.arguments)[1])
-
-
-@dataclass(frozen=True)
-class QueueInfo:
-    """A named queue that is paused, or has a job that has not ended."""
-
-    name: str
-    paused: bool
-    #: For the states scheduled, ready, blocked, claimed and failed.
-    counts: dict[State, int]
-
-
-@dataclass(frozen=True)
-class WorkerInfo:
-    id: str
-    hostname: str
-    pid: int
-    queues: str
-    stopping: bool
-    started_at: datetime
-    heartbeat_at: datetime

@@ -32,6 +32,10 @@ class Rule(Struct, frozen=True, array_like=True, gc=False):
     running: int | None
     rates: tuple[Pace, ...]
 
+    def __str__(self) -> str:
+        limits = [f"{count:,} starts in {length / 1e6:g} s" for count, length in self.rates]
+        return " and ".join(limits + [f"{self.running or 0:,} running"] * bool(self.running))
+
 
 class Window(Struct, array_like=True):
     total: int = 0
@@ -203,11 +207,9 @@ class Slots(Struct, tag="slots", omit_defaults=True, gc=False):
         if (rule := self.lines.get(line)) is None:
             return ""
         holders = sorted(self.running | self.called.keys())
-        limits = [f"{count:,} starts in {length / 1e6:g} s" for count, length in rule.rates]
-        limits += [f"{rule.running:,} running"] if rule.running else []
         shown = ", ".join(holders[:3]) + ", ..." * (len(holders) > 3)
         held = f", and is held by {shown}" if holders else ""
-        return f"the label {rule.label!r} allows {' and '.join(limits)}{held}"
+        return f"the label {rule.label!r} allows {rule}{held}"
 
 
 class Turn(Struct, tag="turn", gc=False):

@@ -56,6 +56,7 @@ class Dispatcher:
     def stop(self) -> None:
         self._role.stop()
         self._role.join(_WAIT_AT_STOP)
+        self._announcer.meter.close()
         self._hooks.finish(_WAIT_AT_STOP)
 
     def report(self, exit: Exit) -> None:

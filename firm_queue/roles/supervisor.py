@@ -9,6 +9,7 @@ from firm_core.roles import RoleLoop
 from firm_core.text import counted
 from firm_queue.roles.dispatcher import Dispatcher, Exit
 from firm_queue.roles.scheduler import Scheduler
+from firm_queue.running import probes
 from firm_queue.running.child import FAILED_TO_START, TIME_TO_LEAVE, Child
 from firm_queue.runtime import Runtime
 from firm_queue.store import register
@@ -31,8 +32,24 @@ class Supervisor:
         self._children = [first]
         self._start_after = 0.0
         self._grace_ends = math.inf
+        self._live_until = self._ready_until = 0.0
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it still looks after its workers. A database that is down does not count."""
+        return monotonic() < self._live_until
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the database has lately shown one of its workers taking jobs."""
+        return self._grace_ends == math.inf and monotonic() < self._ready_until
 
     def run(self) -> None:
+        self._live_until = monotonic() + self._settings.dead_after
+        with probes.answering(self._settings.probes, self):
+            self._supervise()
+
+    def _supervise(self) -> None:
         events, workers = self._runtime.events, counted(self._settings.processes, "worker")
         events.emit("supervisor_started", f"Supervisor (pid {os.getpid()}) runs {workers}")
         self._children[0].begin(self._settings.shutdown_grace)
@@ -53,6 +70,7 @@ class Supervisor:
 
     def tick(self) -> float | None:
         self._notice_exits()
+        self._live_until = monotonic() + self._settings.dead_after
         if self._grace_ends < math.inf:
             self._stop_children()
             return _WATCH_INTERVAL / 5 if self._children else None
@@ -92,6 +110,8 @@ class Supervisor:
         for child in list(self._children):
             if worker := present.get(child.worker_id):
                 child.has_registered = True
+                if not (worker.stopping or worker.stale):
+                    self._ready_until = monotonic() + 3 * _ROLL_CALL_INTERVAL
                 if worker.stopping and child.replaced_at == math.inf:
                     child.replaced_at = monotonic() + self._settings.shutdown_grace
             elif child.has_registered:

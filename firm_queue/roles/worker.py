@@ -66,7 +66,7 @@ class Worker:
         self._given_up_because = ""
         self._refused_at = math.inf
         self._said_stopping = False
-        self._active_at = 0.0
+        self._active_at = self._ready_until = 0.0
         self._claim_limit = MOST_CLAIMED
 
     def run(self) -> None:
@@ -80,9 +80,15 @@ class Worker:
                 self.role.run()
                 self._leave()
             self._linker.finish(timeout=1)
+            self._announcer.meter.close()
             self._hooks.finish(timeout=self.lifespan.time_for_hooks)
             ran = counted(self.lifespan.jobs, "job")
             emit("worker_stopped", f"Worker {self.id} stopped after {ran}")
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it takes jobs, and has lately reached the database."""
+        return not self.lifespan.is_stopping and monotonic() < self._ready_until
 
     def stop(self, grace: float | None = None) -> None:
         """Start nothing more, and end within `grace`. Safe in any thread or signal handler."""
@@ -105,6 +111,7 @@ class Worker:
                 self._given_up_because = "cannot go on after that error"
             raise
         self._refused_at = math.inf
+        self._ready_until = monotonic() + 2 * self._settings.heartbeat_interval
         return wait
 
     def _work(self) -> float | None:

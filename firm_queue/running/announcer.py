@@ -1,12 +1,13 @@
-"""Turns recorded outcomes into log lines, events and `on_failure` calls."""
+"""Turns recorded outcomes into log lines, events, `on_failure` calls and figures."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from firm_core.events import HookThread
 from firm_core.text import nearest
 from firm_queue.model.outcome import Claim, Outcome
 from firm_queue.running.current import RunningJob
+from firm_queue.running.meter import Meter
 from firm_queue.runtime import Runtime
 from firm_queue.store.claim import load_arguments
 
@@ -15,11 +16,13 @@ class Announcer:
     def __init__(self, runtime: Runtime, hooks: HookThread) -> None:
         self._runtime = runtime
         self._hooks = hooks
+        self.meter = Meter(runtime.database)
 
     def emit(self, name: str, message: str, **details: Any) -> None:
         self._runtime.events.emit(name, message, call=self._hooks.call, **details)
 
-    def outcomes(self, outcomes: Iterable[Outcome]) -> None:
+    def outcomes(self, outcomes: Sequence[Outcome]) -> None:
+        self.meter.add(outcomes)
         heard = self._runtime.events.is_heard("job_finished")
         for outcome in outcomes:
             if heard or outcome.state != "finished" or outcome.report:
@@ -48,6 +51,14 @@ class Announcer:
             f"Job {claim.name} {claim.id} {what}"
             + (f": {report.error}: {report.message}" if report else ""),
             trace=report.traceback if report and outcome.ended else "",
+            fields={
+                "job_id": claim.id,
+                "job": claim.name,
+                "queue": claim.queue,
+                "attempt": running.attempt,
+                "duration": round(outcome.ended - outcome.started, 6),
+                "error": report.error if report else None,
+            },
             job=running,
             error=report.exception if report else None,
             duration=outcome.ended - outcome.started,

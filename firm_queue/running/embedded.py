@@ -17,7 +17,7 @@ from firm_queue.roles.worker import Worker
 from firm_queue.running.host import current_claim
 from firm_queue.running.origin import is_in_a_cell
 from firm_queue.runtime import Runtime
-from firm_queue.store import agenda, read, review
+from firm_queue.store import agenda, census, review
 from firm_queue.store.claim import Request, Want, has_work
 
 T = TypeVar("T")
@@ -37,6 +37,16 @@ class Running:
         self._stopping = False
         self._jobs = 0
         self._scheduler = Scheduler(runtime)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the roles run. A database that is down does not change that."""
+        return self._thread is not None and self._thread.is_alive()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the worker takes jobs, and has lately reached the database."""
+        return self.is_live and self._worker.is_ready
 
     def start(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         if not is_in_a_cell():
@@ -155,7 +165,7 @@ class Running:
         wants = [Want(pool, lane, 1) for pool in pools for lane in (THREAD, LOOP)]
 
         def any_claimed() -> bool:
-            return any(pool.serves(name) for name in read.claimed_queues(tx) for pool in pools)
+            return any(pool.serves(name) for name in census.claimed_queues(tx) for pool in pools)
 
         def is_due(due: agenda.Agenda) -> bool:
             return due.any_links or due.any_debounced or due.next_job < 0

@@ -1,6 +1,5 @@
-"""Look at jobs and queues. States are read in one statement, so a moving job is seen once."""
+"""Read jobs in full: their records, failures, notes, and what they wait for."""
 
-import functools
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -9,34 +8,20 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from firm_core import codec, keys
-from firm_core.primitives import Expression, Fetch
+from firm_core.primitives import Fetch
 from firm_core.quantities import from_moment
-from firm_core.sql import constant, one_of, param
+from firm_core.sql import one_of
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
-from firm_queue.model.job import STATES, Failure, Job, Progress, QueueInfo, State
+from firm_queue.model.job import STATES, Failure, Job, Progress, State
 from firm_queue.model.semaphore import Slots, Turn
-from firm_queue.schema import TABLES, claimed, failures, jobs, labels
+from firm_queue.schema import failures, jobs, labels
 from firm_queue.store import links, notes, semaphores, uniques
-from firm_queue.store.pause import paused_queues
+from firm_queue.store.search import executions, states_of
 
-_LIVE: tuple[State, ...] = ("scheduled", "ready", "blocked", "claimed", "failed")
 _MAY_DEPEND = ("blocked", "failed", "discarded", "cancelled")
 _BLOCKED_BY = "no worker that serves its queue has known the name {!r} yet"
 
-_COUNTS = Statement(
-    sa.select(*(sa.select(sa.func.count()).select_from(t).scalar_subquery() for _, t in TABLES))
-)
-_COUNTS_BY_QUEUE = Statement(
-    sa.union_all(
-        *(
-            sa.select(constant(state), table.c.queue, sa.func.count()).group_by(table.c.queue)
-            for state, table in TABLES
-            if state in _LIVE
-        )
-    )
-)
-_CLAIMED_QUEUES = Statement(sa.select(claimed.c.queue).distinct())
 _RECORDS = Statement(
     sa.select(
         *jobs.c[
@@ -60,45 +45,20 @@ _FAILURES = Statement(
 )
 
 
-def counts(tx: Transaction) -> dict[State, int]:
-    found = dict.fromkeys(STATES, 0)
-    for (state, _), count in zip(TABLES, tx.rows(_COUNTS)[0], strict=True):
-        found[state] += count
-    return found
-
-
-def queues(tx: Transaction) -> list[QueueInfo]:
-    paused = paused_queues(tx)
-    found: dict[str, dict[State, int]] = defaultdict(lambda: dict.fromkeys(_LIVE, 0))
-    for state, queue, count in tx.rows(_COUNTS_BY_QUEUE):
-        found[queue][state] += count
-    return [QueueInfo(name, name in paused, found[name]) for name in sorted({*found, *paused})]
-
-
-def claimed_queues(tx: Transaction) -> list[str]:
-    return [queue for (queue,) in tx.rows(_CLAIMED_QUEUES)]
-
-
 def ids(
     tx: Transaction, states: Sequence[State], filters: Mapping[str, str], limit: int
 ) -> list[str]:
-    return [row[0] for row in _executions(tx, states, filters, limit)]
+    return [row[0] for row in executions(tx, states, filters, limit)]
 
 
 def search(
     tx: Transaction, filters: Mapping[str, str], limit: int, states: Sequence[State] = STATES
 ) -> list[Job]:
-    """The newest jobs that match all `filters`: id, before, queue, name, label, group, batch."""
-    return _in_full(tx, _executions(tx, states, filters, limit))
+    return _in_full(tx, executions(tx, states, filters, limit))
 
 
 def by_ids(tx: Transaction, wanted: Collection[str]) -> list[Job]:
-    return _in_full(tx, _executions(tx, STATES, {"ids": wanted}, len(wanted))) if wanted else []
-
-
-def states_of(tx: Transaction, wanted: Collection[str]) -> dict[str, State]:
-    rows = _executions(tx, STATES, {"ids": wanted}, len(wanted)) if wanted else ()
-    return {row[0]: row[1] for row in rows}
+    return _in_full(tx, executions(tx, STATES, {"ids": wanted}, len(wanted))) if wanted else []
 
 
 def ending(tx: Transaction, job_id: str) -> tuple[State | None, str, str | None, str | None]:
@@ -113,8 +73,8 @@ def ending(tx: Transaction, job_id: str) -> tuple[State | None, str, str | None,
     return (state, found[0][1], value, refusal) if found else (None, "", None, None)
 
 
-def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
-    params = {"ids": [row[0] for row in executions]}
+def _in_full(tx: Transaction, rows: Sequence[Row]) -> list[Job]:
+    params = {"ids": [row[0] for row in rows]}
     records = {row[0]: row for row in tx.rows(_RECORDS, params)}
     history = defaultdict(list)
     for job_id, attempt, error, message, traceback, moment in tx.rows(_FAILURES, params):
@@ -124,10 +84,10 @@ def _in_full(tx: Transaction, executions: Sequence[Row]) -> list[Job]:
     for job, label in tx.rows(_LABELS, params):  # with those that a worker's limits have added
         if job in listed and label not in listed[job]:
             listed[job].append(label)
-    reasons = _reasons(tx, {tuple(row[-2:]) for row in executions if row[-1]})
+    reasons = _reasons(tx, {tuple(row[-2:]) for row in rows if row[-1]})
     found = [
         _job(row, records[job], listed[job], history[job], reasons.get(row[-1]))
-        for row in executions
+        for row in rows
         if (job := row[0]) in records
     ]
     return _as_debounced(tx, _with_links(tx, found))
@@ -177,52 +137,6 @@ def _as_debounced(tx: Transaction, found: list[Job]) -> list[Job]:
         else replace(job, due_at=from_moment(due), state="scheduled" if due > moment else "ready")
         for job in found
     ]
-
-
-def _executions(
-    tx: Transaction, states: Sequence[State], filters: Mapping[str, object], limit: int
-) -> list[Row]:
-    rows = tx.rows(_search(tuple(states), frozenset(filters)), {**filters, "limit": limit})
-    return sorted(rows, reverse=True)[:limit]
-
-
-@functools.cache
-def _search(states: tuple[State, ...], filters: frozenset[str]) -> Statement:
-    def newest(state: State, table: sa.Table) -> sa.Select[object]:
-        rows = (
-            sa.select(
-                table.c.job_id,
-                constant(state).label("state"),
-                *table.c["queue", "priority", "due_at", "since", "attempts", "crashes"],
-                table.c.get("process_id", sa.null()).label("worker"),
-                table.c.get("semaphore", sa.null()).label("semaphore"),
-                table.c.get("line", sa.null()).label("line"),
-            )
-            .where(*(_condition(table, name) for name in filters))
-            .order_by(table.c.job_id.desc())
-            .limit(param("limit"))
-        )
-        return sa.select(rows.subquery())
-
-    return Statement(sa.union_all(*(newest(*pair) for pair in TABLES if pair[0] in states)))
-
-
-def _condition(table: sa.Table, name: str) -> Expression:
-    value, job_id = param(name, jobs.c.name), table.c.job_id
-
-    def recorded(column: Expression) -> Expression:
-        return sa.select(column).where(jobs.c.id == job_id).scalar_subquery() == value
-
-    return {
-        "id": job_id == value,
-        "ids": one_of(job_id, "ids"),
-        "group": recorded(jobs.c.group_name),
-        "batch": recorded(jobs.c.batch_id),
-        "before": job_id < value,
-        "queue": table.c.queue == value,
-        "name": recorded(jobs.c.name),
-        "label": job_id.in_(sa.select(labels.c.job_id).where(labels.c.label == value)),
-    }[name]
 
 
 def _job(

@@ -14,7 +14,7 @@ from firm_core.quantities import from_moment, microseconds
 from firm_core.sql import now, param
 from firm_core.statements import Statement
 from firm_core.transactions import Transaction
-from firm_queue.model.job import WorkerInfo
+from firm_queue.model.overview import WorkerInfo
 from firm_queue.model.selection import Pool, parse_pools
 from firm_queue.schema import processes
 
@@ -31,7 +31,9 @@ _ADVANCE = Statement(
 _REMOVE = Move(Keyed(processes), None)
 _LIST = Statement(
     sa.select(
-        *processes.c["id", "hostname", "pid", "queues", "stopping", "started_at", "heartbeat_at"]
+        *processes.c["id", "hostname", "pid", "queues", "stopping", "started_at", "heartbeat_at"],
+        processes.c.expires_at - now(),
+        processes.c.job_names,
     ).order_by(processes.c.id)
 )
 _ABILITIES = Statement(sa.select(processes.c.job_names, processes.c.queues))
@@ -81,10 +83,12 @@ def deregister(tx: Transaction, worker_id: str) -> bool:
 
 
 def workers(tx: Transaction) -> list[WorkerInfo]:
-    return [
-        WorkerInfo(key, host, pid, queues, bool(stopping), from_moment(start), from_moment(beaten))
-        for key, host, pid, queues, stopping, start, beaten in tx.rows(_LIST)
-    ]
+    found = []
+    for *who, stopping, start, beaten, left, names in tx.rows(_LIST):
+        times, known = (from_moment(start), from_moment(beaten)), tuple(json.loads(names))
+        key, host, pid, queues = who
+        found.append(WorkerInfo(key, host, pid, queues, bool(stopping), *times, left < 0, known))
+    return found
 
 
 def abilities(tx: Transaction) -> list[tuple[list[str], Pool]]:

@@ -15,7 +15,7 @@ from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import State
 from firm_queue.schema import remains
-from firm_queue.store import links, read
+from firm_queue.store import links, search
 
 _KEPT = 30 * 86400 * 10**6
 _NEWEST = "newest"
@@ -46,7 +46,7 @@ def leave(tx: Transaction, deleted: Mapping[str, State]) -> None:
 
 def states_of(tx: Transaction, ids: Collection[str]) -> dict[str, State]:
     """Leaves out an id that no job has had, and one whose job is too long gone to tell."""
-    states = read.states_of(tx, ids)
+    states = search.states_of(tx, ids)
     if not (gone := [job for job in ids if job not in states]):
         return states
     rows = {job: rest for job, *rest in tx.fetch(_READ, [_NEWEST, *gone])}

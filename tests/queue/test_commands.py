@@ -36,7 +36,17 @@ def test_counts_and_queues_print_a_table_or_json(queue, note, failed):
         *([state, str(count)] for state, count in queue.counts().items()),
     ]
     assert table("queue", "queues") == [
-        ["NAME", "PAUSED", "SCHEDULED", "READY", "BLOCKED", "CLAIMED", "FAILED"],
+        [
+            "NAME",
+            "PAUSED",
+            "SCHEDULED",
+            "READY",
+            "BLOCKED",
+            "CLAIMED",
+            "FAILED",
+            "LATENCY",
+            "WORKERS",
+        ],
         ["default", "no", *"01000"],
         ["mail", "yes", *"00001"],
     ]
