@@ -41,6 +41,26 @@ class Loan:
     engine: sa.Engine | None = None
 
 
+class _Unshown(str):
+    """SQLAlchemy puts the `repr` of each parameter into its log and its errors."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} characters>"
+
+
+def _unshown(params: Any) -> Any:
+    """Our JSON holds the users' data, credentials included."""
+
+    def hide(value: object) -> object:
+        return _Unshown(value) if type(value) is str and value[:1] in ("[", "{") else value
+
+    if isinstance(params, dict):
+        return {name: hide(value) for name, value in params.items()}
+    return tuple(map(hide, params))
+
+
 class _Alchemy(Transaction):
     """Goes through SQLAlchemy, so that its autobegin, events and errors work as usual."""
 
@@ -53,7 +73,7 @@ class _Alchemy(Transaction):
     def execute(self, sql: str, params: Any) -> Any:
         if self.driver.compiler.is_async:
             sql, params = self.dialect.for_async_driver(sql, params)
-        return self._connection.exec_driver_sql(sql, params)
+        return self._connection.exec_driver_sql(sql, _unshown(params))
 
     def script(self, sql: str) -> list[Row]:
         result = self._connection.exec_driver_sql(sql)

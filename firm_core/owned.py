@@ -132,7 +132,7 @@ class OwnedTransactions:
         )
 
     @contextmanager
-    def lent_turn(self, begin: Callable[[], None]) -> Iterator[None]:
+    def lent_turn(self, begin: Callable[[], None], heed: Callable[[], None]) -> Iterator[None]:
         """Call `begin` for a write on a connection that is not ours, taking turns as ours do."""
         if self._turns is None:
             begin()
@@ -140,15 +140,15 @@ class OwnedTransactions:
             return
         time.sleep(self.rest_left)
         asked_at, lock = time.monotonic(), self._turns.lock
-        locked = lock.acquire(timeout=self._timeout)
+        while not lock.acquire(timeout=1):
+            heed()
         try:
-            self._begin_patiently(begin, asked_at + self._timeout)
+            self._begin_patiently(begin, time.monotonic() + self._timeout)
             got_at = time.monotonic()
             yield
             self._turns.taken(asked_at=asked_at, got_at=got_at)
         finally:
-            if locked:
-                lock.release()
+            lock.release()
 
     def _begin_patiently(self, begin: Callable[[], None], deadline: float) -> None:
         while True:

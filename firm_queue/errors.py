@@ -1,6 +1,6 @@
 """The queue's own errors, and the exceptions that pass between a job and its worker."""
 
-from firm_core.errors import FirmError
+from firm_core.errors import FirmError, UnstorableValue
 from firm_core.quantities import Duration, seconds
 from firm_queue.model.job import Job
 
@@ -69,6 +69,10 @@ class UnknownJob(FirmError):
 
 class JobTimedOut(FirmError, TimeoutError):
     """Why a run failed: it passed the job's `timeout`, and was stopped."""
+
+
+class UnstorableStep(UnstorableValue):
+    """A step has run and could not be saved. A retry would only repeat it, so there is none."""
 
 
 class DependencyFailed(FirmError):

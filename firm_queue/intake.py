@@ -14,6 +14,7 @@ from firm_queue.errors import BadArguments
 from firm_queue.middleware import Middleware
 from firm_queue.model.batch import Batch, BatchOptions
 from firm_queue.model.job import Job, PreparedJob
+from firm_queue.running.host import current_claim
 from firm_queue.shipments import Bulk, Joining, Plain
 from firm_queue.store import enqueue as store
 
@@ -64,10 +65,10 @@ class Intake:
         return (await self.amany(jobs, conn, self._new_batch(options))).batch()
 
     def add(self, batch_id: str, jobs: Iterable[PreparedJob], conn: Conn) -> Sequence[Job]:
-        return self.many(jobs, conn, Joining(batch_id))
+        return self.many(jobs, conn, _adding_to(batch_id))
 
     async def aadd(self, batch_id: str, jobs: Iterable[PreparedJob], conn: Conn) -> Sequence[Job]:
-        return await self.amany(jobs, conn, Joining(batch_id))
+        return await self.amany(jobs, conn, _adding_to(batch_id))
 
     def _new_batch(self, options: BatchOptions) -> Joining:
         refuse_unknown("batch option", options, [*BatchOptions.__annotations__, "conn"])
@@ -87,6 +88,11 @@ class Intake:
         if not self._middleware.on_enqueue:
             return nullcontext(jobs)
         return self._middleware.enqueuing(list(jobs))
+
+
+def _adding_to(batch_id: str) -> Joining:
+    claim = current_claim.get(None)
+    return Joining(batch_id, is_members=claim is not None and claim.batch == batch_id)
 
 
 def _checked(jobs: Iterable[PreparedJob], joining: Joining | None) -> Iterator[PreparedJob]:

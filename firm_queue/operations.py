@@ -104,13 +104,22 @@ def change_matching(
 ) -> int:
     states, conditions = _states(filters, how.sources, default), _conditions(filters)
 
-    def pages() -> Iterator[list[str]]:
-        # Ids only fall, so a job that is retried and fails again is not met a second time.
-        while ids := database.read(lambda tx: read.ids(tx, states, conditions, _BATCH)):
-            conditions["before"] = ids[-1]
-            yield ids[::-1]
+    def page(before: str | None) -> list[str]:
+        wanted = conditions | ({"before": before} if before else {})
+        return database.read(lambda tx: read.ids(tx, states, wanted, _BATCH))
 
-    return _change(database, how, states, pages())
+    def newest_first() -> Iterator[list[str]]:
+        ids = page(None)
+        while ids:
+            yield ids[::-1]
+            ids = page(ids[-1])
+
+    def oldest_first() -> Iterator[list[str]]:
+        """So that a job is back before those after it are, and none is met a second time."""
+        for first, last in reversed([(ids[0], ids[-1]) for ids in newest_first()]):
+            yield [job for job in reversed(page(keys.spell(int(last, 16) + 1))) if job >= first]
+
+    return _change(database, how, states, oldest_first() if how is change.RETRY else newest_first())
 
 
 def _change(

@@ -169,8 +169,8 @@ remains = _table(
     "remains",
     _column("job_id", _KEY, key=True),
     _column("state", _KEY),
-    _column("since", MOMENT),
-    sa.Index("firm_queue_remains_by_age", "since"),
+    _column("kept_until", MOMENT),
+    sa.Index("firm_queue_remains_by_age", "kept_until"),
     rowid=False,
 )
 

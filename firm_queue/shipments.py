@@ -15,7 +15,7 @@ from firm_core.transactions import Transaction
 from firm_queue.errors import GONE, JobNotFound
 from firm_queue.model.batch import Batch, Counts
 from firm_queue.model.job import Job, PreparedJob, Ties
-from firm_queue.store import batches, links, remains, search
+from firm_queue.store import batches, links, remains
 from firm_queue.store import enqueue as store
 from firm_queue.store.screen import Candidate, Verdicts, screen
 
@@ -28,6 +28,8 @@ class Joining(NamedTuple):
     id: str
     name: str | None = None
     callbacks: Mapping[str, PreparedJob] | None = None
+    #: Whether a running member of it adds them.
+    is_members: bool = False
 
 
 class Plain:
@@ -126,13 +128,13 @@ class Bulk(Sequence[Job]):
             if missing := some - remains.states_of(tx, some).keys():
                 return JobNotFound(f"after= names the id {min(missing)}, which no job has. {GONE}")
         if self._joining and self._joining.callbacks is None:
-            return batches.hold_open(tx, self._joining.id)
+            return batches.hold_open(tx, self._joining.id, for_member=self._joining.is_members)
         return None
 
     def _has_committed(self, tx: Transaction) -> bool:
         twins = self._added.verdicts.twins
         first = next((one for one in map(keys.spell, self._numbers) if one not in twins), None)
-        return first is not None and bool(search.states_of(tx, [first]))
+        return first is not None and bool(remains.states_of(tx, [first]))
 
     def __len__(self) -> int:
         return len(self._numbers)

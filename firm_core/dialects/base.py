@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import functools
 import re
+import socket
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -72,6 +73,8 @@ class Dialect(ABC):
     embedded: ClassVar[bool] = False
     #: Added to the error when the database stays locked.
     contention_advice: ClassVar[str] = "Look for a long transaction that holds a lock."
+    #: Matches a statement that commits the open transaction, and captures its verb.
+    commits_implicitly: ClassVar[re.Pattern[str] | None] = None
     #: Lists the triggers that this account can see.
     trigger_names: ClassVar[str]
     #: What an account needs to create one, and how a script for the database's own client says it.
@@ -135,6 +138,29 @@ class Dialect(ABC):
         if getattr(driver, "get_autocommit", lambda: driver.autocommit)():
             conn.execution_options(isolation_level="READ COMMITTED")
         conn.begin()
+
+    def mark_lent(self, conn: sa.Connection) -> object:
+        """Prepare for the next two, and return what `abort_lent` needs."""
+        conn.exec_driver_sql("SAVEPOINT firm_lent")
+        return None
+
+    def is_lent_whole(self, conn: sa.Connection) -> bool:
+        """False if the database has rolled it back, and gone on as if nothing had happened."""
+        try:
+            conn.exec_driver_sql("RELEASE SAVEPOINT firm_lent")
+        except sa.exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            return False
+        return True
+
+    @abstractmethod
+    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
+        """Is called from another thread."""
+
+    def hang_up(self, driver: Any) -> None:
+        with socket.socket(fileno=socket.dup(self.socket_of(driver))) as line:
+            line.shutdown(socket.SHUT_RDWR)
 
     def commit_lent(self, conn: sa.Connection) -> None:
         conn.commit()

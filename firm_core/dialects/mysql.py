@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,11 @@ class MySQL(Dialect):
     drivers = ("pymysql", "mysqldb")
     now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     one_of = "{column} IN {members}"
+    commits_implicitly = re.compile(
+        r"\s*(ALTER|ANALYZE|BEGIN(?!\s+NOT)|COMMIT|CREATE|DROP|GRANT|LOCK|OPTIMIZE|RENAME|REVOKE"
+        r"|START|TRUNCATE)\b(?!\s+TEMPORARY)",
+        re.IGNORECASE,
+    )
     trigger_names = (
         "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
     )
@@ -107,6 +113,13 @@ class MySQL(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN")
+
+    def mark_lent(self, conn: sa.Connection) -> object:
+        super().mark_lent(conn)
+        return conn.exec_driver_sql("SELECT CONNECTION_ID()").scalar()
+
+    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
+        run_aside(f"KILL CONNECTION {mark}")
 
     @contextmanager
     def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:

@@ -8,7 +8,7 @@ import select
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import sqlalchemy as sa
@@ -111,6 +111,16 @@ class PostgreSQL(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script(cursor.notes["begin"])
+
+    def mark_lent(self, conn: sa.Connection) -> object:
+        return None
+
+    def is_lent_whole(self, conn: sa.Connection) -> bool:
+        return True  # after an error, it refuses our last write
+
+    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
+        driver.cancel()
+        self.hang_up(driver)
 
     @contextmanager
     def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:

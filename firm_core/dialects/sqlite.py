@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +76,9 @@ class SQLite(Dialect):
         if driver.in_transaction:  # the engine's own way of beginning
             driver.execute("ROLLBACK")
         driver.execute("BEGIN IMMEDIATE")
+
+    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
+        driver.interrupt()
 
     def commit_lent(self, conn: sa.Connection) -> None:
         driver: Any = conn.connection.dbapi_connection

@@ -95,7 +95,7 @@ class Batch(Bound):
         return "finished" if self.finished == self.total else "failed"
 
     def add(self, jobs: Iterable[PreparedJob], *, conn: Any = None) -> Sequence[Job]:
-        """Add all these members or none. Raises `BatchEnded` if none of its members is pending."""
+        """Add all these members or none. Raises `BatchEnded` if it has ended."""
         added: Sequence[Job] = self._queue._intake.add(self.id, jobs, conn)
         return added
 

@@ -50,6 +50,9 @@ class Ties(msgspec.Struct, frozen=True, array_like=True):
     #: Text for the job's eyes only. Unlike its arguments, nothing ever shows it.
     attachment: str | None = None
 
+    def __repr__(self) -> str:
+        return f"Ties(group={self.group!r}, unique={self.unique!r}, after={self.after!r})"
+
 
 class PreparedJob(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A job that has been checked and encoded, for `Queue.enqueue_many`."""

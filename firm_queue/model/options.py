@@ -95,7 +95,7 @@ def _at(value: object) -> int:
 def _after(value: object) -> tuple[str, ...]:
     ids: dict[str, None] = {}
     for job in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
-        job_id = getattr(job, "id", job) if hasattr(job, "args") else job
+        job_id = getattr(job, "id", job) if hasattr(job, "group") else job
         if not (isinstance(job_id, str) and keys.is_key(job_id)):
             shown = repr(job) if isinstance(job, str) else type(job).__name__
             raise ConfigurationError(f"after takes enqueued jobs or their ids, not {shown:.60}.")

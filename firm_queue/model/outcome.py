@@ -8,7 +8,7 @@ import msgspec
 from firm_core.errors import FirmError
 from firm_core.names import LONGEST_NAME
 from firm_core.tracebacks import message_of, traceback_of
-from firm_queue.errors import Snooze, WorkerCrashed
+from firm_queue.errors import Interrupted, Snooze, UnstorableStep, WorkerCrashed
 from firm_queue.model.crashes import after_crash
 from firm_queue.model.job import PreparedJob, State
 from firm_queue.model.note import Note
@@ -95,7 +95,10 @@ def fated(outcome: Outcome, fate: int) -> Outcome:
     if fate == OPEN:
         return outcome
     state: State = "finished" if fate == COMMITTED else "cancelled"
-    return msgspec.structs.replace(outcome, state=state, delay=None, waits_at=None)
+    report = outcome.report
+    if report and isinstance(report.exception, Interrupted):  # that is how it heard of its fate
+        report = None
+    return msgspec.structs.replace(outcome, state=state, report=report, delay=None, waits_at=None)
 
 
 def crashed(claim: Claim, what_died: str, *, was_alone: bool, limit: int) -> Outcome:
@@ -125,7 +128,7 @@ def judge(
         return Outcome(claim, "discarded", report=report)
     attempt = claim.attempts + 1
     rule = next((rule for rule in retry if rule.covers(error)), None)
-    if rule and attempt < rule.attempts:
+    if rule and attempt < rule.attempts and not isinstance(error, UnstorableStep):
         asked = getattr(error, "retry_after", None) if isinstance(error, FirmError) else None
         return _again(claim, max(rule.wait(attempt, chance=chance), asked or 0), report)
     return Outcome(claim, "failed", report=report)

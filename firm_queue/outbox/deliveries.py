@@ -3,16 +3,18 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 
 from firm_core import keys
+from firm_core.errors import FirmError
 from firm_core.events import Event
 from firm_queue.definition import JobDefinition, JobOptions
-from firm_queue.errors import WorkerCrashed
-from firm_queue.model.entry import Entry, Response, attempts_in, decoded, encoded
+from firm_queue.errors import DependencyFailed, WorkerCrashed
+from firm_queue.model.entry import Attempt, Entry, Response, attempts_in, decoded, encoded
 from firm_queue.model.job import Job, PreparedJob, State, Ties
 from firm_queue.model.note import Note
 from firm_queue.model.retry import Retry
@@ -49,7 +51,7 @@ class Deliveries:
             queue=options.get("queue_name", "default"),
             limits=options.get("limits"),
             retry=[Retry(1, on=DeliveryRefused), retry],
-            on_failure=self._after_crashes,
+            on_failure=self._failed_unrun,
         )
         self._callbacks = {
             state: self._define(self._calling(options[when]), name=f"{name}.{when}")
@@ -69,13 +71,16 @@ class Deliveries:
     ) -> None:
         """The parameters are what listings show, and what the label of a limit can use."""
         job = current_job()
-        noted = await self._queue._offload(self._notes_of, job.id)
+        noted: list[Note] = []
         if not self._closes_lines:
             self._closes_lines = True
             self._queue.on("worker_stopped")(self._close_lines)
         try:
+            noted += await self._queue._offload(self._notes_of, job.id)
             await self._attempt(job, noted)
         except Exception as error:
+            if not job._claim.notes:
+                _keep(job, noted, _unsent(error), None)
             is_retried = self._retry.covers(error) and job.attempt < self._retry.attempts
             if isinstance(error, DeliveryRefused) or not is_retried:
                 job._claim.sequel = self._callback(job, noted, "failed")
@@ -88,12 +93,7 @@ class Deliveries:
             raise DeliveryRefused("This job has no request. Add one with Outbox.request.")
         request = decoded(attached[0], Request)
         attempt, response, failure = await self.courier.attempt(entry_of(job, noted), request)
-        for note in (
-            Note("delivery", keys.new_key(), encoded(attempt)),
-            Note("response", "", encoded(response) if response else ""),
-        ):
-            noted.append(note)
-            job._claim.note(note)
+        _keep(job, noted, attempt, response)
         if failure:
             raise failure
 
@@ -106,11 +106,13 @@ class Deliveries:
         ties = Ties(attachment=encoded(replace(entry, meta={})))
         return msgspec.structs.replace(call, meta=job._claim.meta, ties=ties)
 
-    def _after_crashes(self, job: RunningJob, error: BaseException) -> None:
-        if isinstance(error, WorkerCrashed) and (
-            call := self._callback(job, self._notes_of(job.id), "failed")
-        ):
-            self._queue.enqueue_many([call])
+    def _failed_unrun(self, job: RunningJob, error: BaseException) -> None:
+        """No run has come to an end, so the callback could not go with its outcome."""
+        if isinstance(error, WorkerCrashed | DependencyFailed):
+            noted = self._notes_of(job.id)
+            _keep(job, noted, _unsent(error), None)
+            if call := self._callback(job, noted, "failed"):
+                self._queue.enqueue_many([call])
 
     def _calling(self, callback: Callable[[Entry], Any]) -> Callable[..., Any]:
         def load(meta: dict[str, Any]) -> Entry:
@@ -132,3 +134,18 @@ class Deliveries:
 
     async def _close_lines(self, event: Event) -> None:
         await self.courier.close()
+
+
+def _keep(job: RunningJob, noted: list[Note], attempt: Attempt, response: Response | None) -> None:
+    for note in (
+        Note("delivery", keys.new_key(), encoded(attempt)),
+        Note("response", "", encoded(response) if response else ""),
+    ):
+        noted.append(note)
+        job._claim.note(note)
+
+
+def _unsent(error: BaseException) -> Attempt:
+    """Only our own messages are known to hold no credential."""
+    cause = str(error) if isinstance(error, FirmError) else type(error).__name__
+    return Attempt(datetime.now(UTC), None, f"It was not sent: {cause}", 0)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import date, time
 from decimal import Decimal
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import unquote, urlencode
 from uuid import UUID
@@ -120,7 +121,9 @@ def _url(given: object, query: Pairs | None) -> "httpx.URL":
         url: httpx.URL = library().URL(text)
         is_sound = url.scheme in ("http", "https") and 0 <= (url.port or 0) < 2**16
         host = url.raw_host.decode()
-        is_sound &= bool(re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f:.]+", host, re.I))
+        is_sound &= bool(re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|.*:.*", host)) and bool(
+            url.host
+        )
     except (library().InvalidURL, ValueError):  # their messages quote it
         is_sound = False
     if not is_sound:
@@ -143,7 +146,7 @@ def _body(parts: Parts) -> tuple[bytes, str | None]:
     try:
         if "json" in given:
             measure(given["json"], BODY_LIMIT)
-            options: dict[str, Any] = {"allow_nan": False, "ensure_ascii": False, "default": _text}
+            options: dict[str, Any] = {"allow_nan": False, "ensure_ascii": False, "default": _plain}
             body, kind = (
                 json.dumps(given["json"], separators=(",", ":"), **options),
                 "application/json",
@@ -167,19 +170,26 @@ def _body(parts: Parts) -> tuple[bytes, str | None]:
 
 def _encoded(what: str, given: Any) -> bytes:
     """A list repeats its name, and None leaves it out."""
+    pairs, name = [], None
     try:
-        pairs = [
-            (name, _text(one))
-            for name, value in (given.items() if isinstance(given, Mapping) else given)
-            for one in (value if isinstance(value, list | tuple) else [value])
-            if one is not None
-        ]
+        for name, value in given.items() if isinstance(given, Mapping) else given:
+            listed = value if isinstance(value, list | tuple) else [value]
+            pairs += [(name, _text(one)) for one in listed if one is not None]
         return urlencode(pairs).encode()
     except (TypeError, ValueError):
-        raise BadRequest(f"{what} is a dict of text, numbers, or lists of those.") from None
+        culprit = "" if name is None else f", and {name!r:.60} is not"
+        raise BadRequest(
+            f"{what} is a dict of text, numbers, or lists of those{culprit}."
+        ) from None
+
+
+def _plain(value: object) -> object:
+    return value.value if isinstance(value, Enum) else _text(value)
 
 
 def _text(value: object) -> str:
+    if isinstance(value, Enum):
+        return _text(value.value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, date | time):

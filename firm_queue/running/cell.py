@@ -26,6 +26,7 @@ from firm_queue.commands.app import load_for_work
 from firm_queue.errors import Interrupted
 from firm_queue.model.note import key_of
 from firm_queue.model.outcome import Claim, Outcome
+from firm_queue.running import journal
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.host import Host
 from firm_queue.running.origin import Likeness
@@ -87,6 +88,8 @@ class _Inside:
     def _stop(self, now: bool) -> None:
         self._is_stopping = True
         if now:
+            if self._claim:
+                journal.abort(self._claim)
             raise Interrupted
 
     def _watch(self, lifeline: int) -> None:

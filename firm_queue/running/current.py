@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 from firm_core import codec
 from firm_core.borrowed import Conn
 from firm_core.errors import ConfigurationError
-from firm_core.lending import Lent
+from firm_core.lent import Lent
 from firm_core.text import storable
 from firm_queue.model.batch import Batch
 from firm_queue.model.job import BATCH, TICK

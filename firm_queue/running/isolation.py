@@ -25,7 +25,12 @@ from firm_queue.running.origin import Likeness, Origin, origin_of
 from firm_queue.runtime import Runtime
 
 _SLICE = 0.02
+_TIME_TO_START = 120
 _TIME_TO_EXIT = 0.5
+
+
+class _Stillborn(Exception):
+    """A process did not get as far as its job, though the next one may."""
 
 
 class Cell:
@@ -85,7 +90,11 @@ class Isolation:
         """None if the job cannot be loaded in another process."""
         if claim.name in self._on_threads:
             return None
-        if not (cell := self._take(claim)):
+        try:
+            cell = self._take(claim)
+        except _Stillborn as death:
+            return self._crashed(claim, str(death))
+        if not cell:
             return None if claim.name in self._on_threads else released(claim)
         is_reusable = True
         try:
@@ -132,7 +141,11 @@ class Isolation:
             threading.Event().wait(PATIENCE)
             return None
         self._busy.add(cell)
-        problem = self._greet(cell, claim) if is_new else ""
+        try:
+            problem = self._greet(cell, claim) if is_new else ""
+        except _Stillborn:
+            self._put_back(cell, False)
+            raise
         is_sound = not problem and not (is_new and claim.stop)
         if is_sound and claim.name in (self._known or ()):
             return cell
@@ -143,12 +156,20 @@ class Isolation:
 
     def _greet(self, cell: Cell, claim: Claim) -> str:
         """Wait for it to load the application. Returns what is wrong, if anything is."""
+        deadline = monotonic() + _TIME_TO_START
         try:
             while not (greeting := cell.hear()):
                 if claim.stop:
                     return ""
+                if monotonic() > deadline:
+                    raise _Stillborn(f"did not load the application in {_TIME_TO_START} s")
         except EOFError:
-            return f"a process that imported it {cell.kill()}"
+            with suppress(subprocess.TimeoutExpired):
+                cell.process.wait(PATIENCE)  # for its own status
+            fate = cell.kill()
+            if cell.process.returncode < 0 or self._known or self._runtime.queue._app:
+                raise _Stillborn(f"{fate} as it started") from None
+            return f"a process that imported it {fate}"
         likeness, self._known = greeting
         fields = zip(Likeness._fields, likeness, Likeness.of(self._runtime), strict=True)
         others = [name for name, theirs, ours in fields if theirs != ours]

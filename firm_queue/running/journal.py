@@ -1,15 +1,17 @@
 """A run's steps and cursors, and its own commit. Each write holds only while the claim does."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 from firm_core.borrowed import Conn
-from firm_core.errors import ConfigurationError, DatabaseUnavailable
-from firm_core.lending import Lent
+from firm_core.errors import ConfigurationError, DatabaseUnavailable, UnstorableValue
+from firm_core.lending import Connection
+from firm_core.lent import Lent
 from firm_core.names import checked_name
 from firm_core.transactions import Transaction
-from firm_queue.errors import Interrupted
+from firm_queue.errors import Interrupted, UnstorableStep
 from firm_queue.model.note import Kind, Note, Returned
 from firm_queue.model.outcome import Claim
 from firm_queue.running.host import heed_stop, host_of
@@ -22,7 +24,11 @@ class Journal:
     def __init__(self) -> None:
         self.saved: dict[tuple[Kind, str], str] | None = None
         self.passed: set[str] = set()
+        #: Cursors that were last written in a caller's transaction, which may have rolled back.
+        self.unsure: set[str] = set()
         self.has_committed = False
+        #: Its transaction, while that is open.
+        self.lent: Callable[[], Lent | None] = lambda: None
 
     @staticmethod
     def of(claim: Claim) -> "Journal":
@@ -69,7 +75,10 @@ class Step:
         return self._returned.decode(self._saved or "")
 
     def save(self, value: object) -> None:
-        note = Note("step", self._name, self._returned.encode(value))
+        try:
+            note = Note("step", self._name, self._returned.encode(value))
+        except UnstorableValue as error:
+            raise UnstorableStep(f"{error}. The step has run, so the job is not retried.") from None
         try:
             _Write.of(self._claim, note).run(None)
         except DatabaseUnavailable:
@@ -85,20 +94,41 @@ class Cursor:
         self._claim = claim
         self._name = name = checked_name("cursor name", name)
         self._returned = Returned(f"The cursor {name!r}")
-        saved = load(claim).get(("cursor", name))
-        self.value: Any = start if saved is None else self._returned.decode(saved)
+        self._start = start
+        self._unsure = Journal.of(claim).unsure
+
+    @property
+    def value(self) -> Any:
+        """What has last been saved. After an `advance` with `conn`, it reads the database."""
+        if self._name in self._unsure:
+            self._read()
+        saved = load(self._claim).get(("cursor", self._name))
+        return self._start if saved is None else self._returned.decode(saved)
+
+    async def avalue(self) -> Any:
+        """`value`, without blocking the event loop."""
+        return await host_of(self._claim).database.offload(lambda: self.value)
 
     def advance(self, value: Any, *, conn: Conn = None) -> None:
         """Save `value`. With `conn`, it commits with your writes: call it last in the block."""
-        self._write(value).run(conn)
-        self.value = value
+        self._write(value, conn).run(conn)
 
     async def aadvance(self, value: Any, *, conn: Conn = None) -> None:
-        await self._write(value).arun(conn)
-        self.value = value
+        await self._write(value, conn).arun(conn)
 
-    def _write(self, value: Any) -> "_Write":
-        return _Write.of(self._claim, Note("cursor", self._name, self._returned.encode(value)))
+    def _write(self, value: Any, conn: Conn) -> "_Write":
+        note = Note("cursor", self._name, self._returned.encode(value))
+        (self._unsure.discard if conn is None else self._unsure.add)(self._name)
+        return _Write.of(self._claim, note)
+
+    def _read(self) -> None:
+        saved, key = load(self._claim), self._name
+        read = partial(notes.value, job_id=self._claim.id, kind="cursor", name=key)
+        text = host_of(self._claim).database.read(read)
+        if text is None:
+            saved.pop(("cursor", key), None)
+        else:
+            saved["cursor", key] = text
 
 
 def finish(claim: Claim, conn: Conn) -> None:
@@ -111,16 +141,37 @@ async def afinish(claim: Claim, conn: Conn) -> None:
 
 def transaction(claim: Claim) -> Lent:
     journal = Journal.of(claim)
-    if journal.has_committed:
-        raise ConfigurationError(
-            "This job's transaction has committed, which finished the job. "
-            "For several transactions, use a cursor and advance(..., conn=)."
-        )
+    if journal.has_committed or ((other := journal.lent()) and other.is_open):
+        raise _second_commit()
+    lent = Lent(host_of(claim).database.lender, _Borrower(claim))
+    journal.lent = weakref.ref(lent)
+    return lent
 
-    def committed() -> None:
-        journal.has_committed = True
 
-    return Lent(host_of(claim).database.lender.transaction(partial(finish, claim), committed))
+def abort(claim: Claim) -> None:
+    """End the job's transaction, if it is in one."""
+    if claim.journal and (lent := claim.journal.lent()):
+        lent.abort()
+
+
+class _Borrower(NamedTuple):
+    claim: Claim
+
+    def heed(self) -> None:
+        heed_stop(self.claim)
+
+    def write_last(self, conn: Connection) -> None:
+        finish(self.claim, conn)
+
+    def committed(self) -> None:
+        Journal.of(self.claim).has_committed = True
+
+
+def _second_commit() -> ConfigurationError:
+    return ConfigurationError(
+        "A job has one transaction() or finish(), whose commit finishes it. "
+        "For several transactions, use a cursor and advance(..., conn=)."
+    )
 
 
 class _Write:
@@ -150,9 +201,16 @@ class _Write:
     def last(cls, claim: Claim, conn: Conn) -> "_Write":
         if conn is None:
             raise ConfigurationError("finish needs the conn= whose transaction it is to join.")
-        return cls(
-            claim, partial(fates.commit, job_id=claim.id, worker_id=host_of(claim).worker_id)
-        )
+
+        def work(tx: Transaction) -> bool:
+            worker_id = host_of(claim).worker_id
+            if not (is_ours := fates.commit(tx, claim.id, worker_id)) and fates.has_committed(
+                tx, claim.id, worker_id
+            ):
+                raise _second_commit()
+            return is_ours
+
+        return cls(claim, work)
 
     def run(self, conn: Conn) -> None:
         self._end(self._database.write(self._work, conn=conn))
@@ -162,13 +220,9 @@ class _Write:
 
     def _end(self, is_held: bool) -> None:
         if not is_held:
-            self._lose()
+            raise Interrupted
         if note := self._note:
             saved = load(self._claim)
             if saved.get((note.kind, note.name)) != note.value:
                 self._claim.crashes = 0
             saved[note.kind, note.name] = note.value
-
-    def _lose(self) -> NoReturn:
-        self._claim.stop = self._claim.stop or "lost"
-        raise Interrupted

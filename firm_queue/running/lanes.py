@@ -16,6 +16,7 @@ from firm_queue.model.job import LOOP, THREAD
 from firm_queue.model.outcome import Claim, Outcome, Stop, released
 from firm_queue.model.pace import jobs_ahead
 from firm_queue.model.selection import Pool
+from firm_queue.running import journal
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.interrupt import PATIENCE, cancel, interrupt, whereabouts
@@ -78,7 +79,7 @@ class Lane(ABC):
         self.held -= len(outcomes)
         if runs := [outcome for outcome in outcomes if outcome.ended]:
             self._ahead = jobs_ahead(runs, self._ahead)
-        if self.has_waiting and monotonic() - self._fed_at > _STALL:
+        if self.has_waiting and monotonic() - self._fed_at > _STALL and not self._abandoned:
             self._ahead = 0
             outcomes += self.take_back()
         return outcomes
@@ -95,7 +96,8 @@ class Lane(ABC):
         return [released(claim) for claim in waiting if only(claim)]
 
     def running(self) -> list[Claim]:
-        return [claim for claim, _ in list(self._running.values()) if claim.started]
+        """Those that have a slot. An isolated one has not `started` while its process does."""
+        return [claim for claim, _ in list(self._running.values())]
 
     def stop(self, claim: Claim, why: Stop) -> None:
         """Any thread may call it, for a claim of any lane."""
@@ -166,6 +168,7 @@ class ThreadLane(Lane):
     def _take_over(self, claim: Claim, thread: "_JobThread") -> None:
         where = whereabouts(thread)
         interrupt(thread)
+        journal.abort(claim)
         thread.join(PATIENCE)
         self._deliver(thread.last_outcome or self._attempts.stopped(claim, where))
         self._serve()

@@ -55,7 +55,7 @@ class Oversight:
         # No job that starts from now on can be due sooner than this.
         now, wait = monotonic(), min(self._timeouts.values(), default=math.inf)
         for claim in self._floor.running():
-            left = claim.started + self._timeouts.get(claim.name, math.inf) - now
+            left = (claim.started or now) + self._timeouts.get(claim.name, math.inf) - now
             if left > 0:
                 wait = min(wait, left)
             else:

@@ -74,12 +74,12 @@ def create(
     tx.insert_many(batches, [_Row(batch_id, name, tx.now(), None, None, _encode(plan))])
 
 
-def hold_open(tx: Transaction, batch_id: str) -> FirmError | None:
+def hold_open(tx: Transaction, batch_id: str, *, for_member: bool) -> FirmError | None:
     """Lock it, to add members. Returns the reason if it takes no more."""
     if not (rows := tx.fetch(_LOCK, [batch_id])):
         return not_found(batch_id)
     # A member that has been retried since the end opens it again.
-    if _Row(*rows[0]).ended_at and not _counts(_parts(tx, [batch_id])[batch_id]).pending:
+    if _Row(*rows[0]).ended_at and not for_member:
         return BatchEnded(f"The batch {batch_id} has ended. Add jobs from one of its members.")
     return None
 
@@ -94,10 +94,11 @@ def read(tx: Transaction, ids: Sequence[str]) -> list[Batch]:
     parts, found = _parts(tx, ids), []
     for row in rows:
         counts = _counts(parts[row.id])
-        ended_at = from_moment(row.ended_at) if row.ended_at and not counts.pending else None
-        enqueued = _decode(row.callbacks).enqueued
+        plan = _decode(row.callbacks)
+        is_open = counts.pending or plan.waiting.keys() & counts.callbacks
+        ended_at = from_moment(row.ended_at) if row.ended_at and not is_open else None
         found.append(
-            Batch(row.id, row.name, from_moment(row.created_at), ended_at, *counts, enqueued)
+            Batch(row.id, row.name, from_moment(row.created_at), ended_at, *counts, plan.enqueued)
         )
     return found
 

@@ -23,13 +23,17 @@ _ADVANCE = Statement(_OWNED.values(crashes=claimed.c.crashes * param("kept", cla
 _CANCEL = Statement(
     sa.update(claimed).where(one_of(claimed.c.job_id, "ids")).values(fate=constant(CANCELLED))
 )
-_READ = Fetch(claimed, [claimed.c.fate])
+_READ = Fetch(claimed, [claimed.c.fate, claimed.c.process_id])
 _LOCK = Fetch(claimed, [claimed.c.fate], locking=True)
 
 
 def commit(tx: Transaction, job_id: str, worker_id: str) -> bool:
     """False if the worker has lost the job, or it is cancelled, or has committed before."""
     return bool(tx.run(_COMMIT, {"job": job_id, "worker_id": worker_id}))
+
+
+def has_committed(tx: Transaction, job_id: str, worker_id: str) -> bool:
+    return [tuple(row) for row in tx.fetch(_READ, [job_id])] == [(job_id, COMMITTED, worker_id)]
 
 
 def hold(tx: Transaction, job_id: str, worker_id: str, *, got_further: bool) -> bool:
@@ -46,4 +50,4 @@ def cancel(tx: Transaction, ids: Sequence[str]) -> set[str]:
 
 
 def cancelled(tx: Transaction, ids: Sequence[str]) -> set[str]:
-    return {job for job, fate in tx.fetch(_READ, ids) if fate == CANCELLED}
+    return {job for job, fate, _ in tx.fetch(_READ, ids) if fate == CANCELLED}

@@ -35,9 +35,8 @@ def write(tx: Transaction, by_job: Sequence[tuple[str, Note]]) -> None:
             tx.upsert_many(notes, some)
 
 
-def value(tx: Transaction, job_id: str, kind: Kind) -> str | None:
-    """Of the note that has no name."""
-    found: str | None = tx.value(_ONE, {"job": job_id, "key": key_of(kind)})
+def value(tx: Transaction, job_id: str, kind: Kind, name: str = "") -> str | None:
+    found: str | None = tx.value(_ONE, {"job": job_id, "key": key_of(kind, name)})
     return found
 
 

@@ -1,7 +1,8 @@
 """How a job ended, even after retention has deleted it.
 
-Nearly all deleted jobs had finished, so only the others leave a row. One more row has the time of
-the newest id that was deleted: an id that is newer, and is not there, has never been a job's.
+Nearly all deleted jobs had finished and were not young, so only the others leave a row. An id
+without one counts as finished, unless it is young, or newer than any that has been deleted. Then it
+is that of an enqueue which has not committed.
 """
 
 from collections.abc import Collection, Mapping
@@ -18,29 +19,35 @@ from firm_queue.schema import remains
 from firm_queue.store import links, search
 
 _KEPT = 30 * 86400 * 10**6
+_YOUNG = 3600 * 10**6
+#: The key of the row that is kept for as long as the newest deleted id counts.
 _NEWEST = "newest"
 
-_READ = Fetch(remains, [remains.c.state, remains.c.since])
+_READ = Fetch(remains, [remains.c.state, remains.c.kept_until])
 _BEGIN = InsertIfAbsent(
-    remains, {"job_id": constant(_NEWEST), "state": constant("finished"), "since": param("moment")}
+    remains,
+    {"job_id": constant(_NEWEST), "state": constant("finished"), "kept_until": param("moment")},
 )
 _RAISE = Statement(
     sa.update(remains)
-    .where(remains.c.job_id == constant(_NEWEST), remains.c.since < param("moment"))
-    .values(since=param("moment"))
+    .where(remains.c.job_id == constant(_NEWEST), remains.c.kept_until < param("moment"))
+    .values(kept_until=param("moment"))
 )
-_OLD = remains.c.since < now() - constant(_KEPT)
-_FORGET = Move(Take(remains, "firm_queue_remains_by_age", _OLD, [remains.c.since]), None)
+_OLD = remains.c.kept_until < now()
+_FORGET = Move(Take(remains, "firm_queue_remains_by_age", _OLD, [remains.c.kept_until]), None)
 
 
 def leave(tx: Transaction, deleted: Mapping[str, State]) -> None:
     awaited, moment = set(links.awaited(tx, deleted).values()), tx.now()
-    rows = [
-        (job, how, moment) for job, how in deleted.items() if how != "finished" or job in awaited
-    ]
+    rows = []
+    for job, how in deleted.items():
+        if how != "finished" or job in awaited:
+            rows.append((job, how, moment + _KEPT))
+        elif (grown_up := keys.moment_of(job) + _YOUNG) > moment:
+            rows.append((job, how, grown_up))
     tx.insert_many(remains, rows)
     tx.move(_FORGET, {"limit": 2 * len(deleted)})
-    tx.insert_if_absent(_BEGIN, newest := {"moment": keys.moment_of(max(deleted))})
+    tx.insert_if_absent(_BEGIN, newest := {"moment": keys.moment_of(max(deleted)) + _KEPT})
     tx.run(_RAISE, newest)
 
 
@@ -50,10 +57,11 @@ def states_of(tx: Transaction, ids: Collection[str]) -> dict[str, State]:
     if not (gone := [job for job in ids if job not in states]):
         return states
     rows = {job: rest for job, *rest in tx.fetch(_READ, [_NEWEST, *gone])}
-    oldest, newest = tx.now() - _KEPT, rows[_NEWEST][1] if _NEWEST in rows else 0
+    moment = tx.now()
+    newest = min(moment - _YOUNG, rows[_NEWEST][1] - _KEPT) if _NEWEST in rows else 0
     for job in gone:
         if job in rows:
             states[job] = rows[job][0]
-        elif oldest < keys.moment_of(job) <= newest:
+        elif moment - _KEPT < keys.moment_of(job) <= newest:
             states[job] = "finished"
     return states

@@ -150,3 +150,21 @@ def test_a_script_is_imported_only_where_that_is_safe_and_gives_the_same(python,
     run = "import os, sys; os.execv(sys.executable, [sys.executable, 'script.py'])"
     printed, logged = python(run, os.environ).communicate()
     assert (printed, "runs on a thread" in logged) == (output, "False" in output)
+
+
+@on_one_database
+def test_a_process_that_hangs_or_dies_as_it_starts_can_be_cancelled_and_replaced(
+    queue, fleet, ledger
+):
+    fleet.start(app=APP | {"pause_at": "first import"})
+    ledger.open_gate("first import")
+    worker = eventually(queue.workers)[0].pid
+    Path("gate-first import").unlink()  # an isolated job's process leads its group too
+    stuck = queue.by_name("isolated_pid").enqueue()
+    eventually(lambda: len(ledger.entries("paused")) == 2)
+    assert stuck.cancel()
+    reached(queue, stuck, "cancelled")
+    job = queue.by_name("isolated_pid").enqueue()
+    os.kill(eventually(lambda: ledger.entries("paused")[2:])[0].pid, signal.SIGKILL)
+    ledger.open_gate("first import")
+    assert job.result(60)[1] == worker

@@ -70,6 +70,9 @@ nested.append(nested)
                 *("example.com/s3cret", "ftp://example.com", "file:///s3cret", "https://", None),
                 *(
                     "https://a b/",
+                    "http://a..b/",
+                    "http://./",
+                    "http://xn--a.example/",
                     "https://a:s3cret/",
                     "https://a:99999/",
                     "https://a/\r\nX: s3cret",

@@ -14,6 +14,7 @@ from firm_queue import JobNotFound, Limit, Retry
 from firm_queue.outbox import Outbox
 from firm_queue.outbox.courier import retry_after
 from tests.harness.receiver import Receiver, Reply
+from tests.harness.waiting import wait_until
 from tests.queue.states import census
 
 on_one_database = pytest.mark.only("sqlite")
@@ -231,3 +232,19 @@ def test_a_limit_can_go_by_the_host(queue, make_outbox, receiver):
     queue.enqueue_many([outbox.prepare("POST", receiver.url)] * 10)
     queue.drain()
     assert (census(queue), max(most)) == ({"finished": 10}, 1)
+
+
+@on_one_database
+def test_an_entry_that_was_never_sent_has_a_reason_and_a_callback(queue, make_outbox, receiver):
+    heard = []
+    outbox = make_outbox(
+        credentials=lambda entry: entry.meta["missing"],
+        on_failure=lambda entry: heard.append(entry.attempts[-1].reason),
+    )
+    outbox.request("POST", receiver.url, after=outbox.request("POST", receiver.url))
+    with queue.running():
+        wait_until(lambda: len(heard) == 2)
+    assert sorted(reason[:30] for reason in heard) == [
+        "It was not sent: It was to run",
+        "It was not sent: KeyError",
+    ]

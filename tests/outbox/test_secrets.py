@@ -16,12 +16,13 @@ from tests.harness.certificates import issue
 from tests.harness.command_line import firm
 from tests.harness.receiver import Receiver, Reply
 
-pytestmark = pytest.mark.only("sqlite")
+on_one_database = pytest.mark.only("sqlite")
 
 OLD, NEW = (f"whsec_{base64.b64encode(byte * 24).decode()}" for byte in (b"\xfa", b"\x01"))
 
 
 @pytest.mark.parametrize("secret", [[OLD, NEW + "\n"], lambda entry: [OLD, b"\x01" * 24]])
+@on_one_database
 def test_the_schemes_own_library_accepts_each_signature(queue, make_outbox, receiver, secret):
     receiver.replies = [Reply(500)]
     entry = make_outbox(secret=secret).request("POST", receiver.url, json={"name": "Zoë"})
@@ -33,7 +34,7 @@ def test_the_schemes_own_library_accepts_each_signature(queue, make_outbox, rece
 
 
 @pytest.mark.parametrize("secret", [None, "", "whsec_c2hvcnQ=", "not base64!" * 4, []])
-def test_a_secret_that_is_missing_or_weak_is_refused_without_being_shown(untouched, kind, secret):
+def test_a_secret_that_is_missing_or_weak_is_refused_without_being_shown(untouched, secret):
     with pytest.raises(ConfigurationError, match="signing secret") as caught:
         Outbox(untouched, secret=secret)
     assert "c2hvcnQ" not in str(caught.value)
@@ -59,6 +60,7 @@ def test_credentials_are_asked_for_at_each_attempt_and_never_stored(
     assert ("s3cret" in stored, OLD[6:] in stored) == (False, False)
 
 
+@on_one_database
 def test_a_worker_without_the_secret_sends_nothing(make_queue, make_outbox, receiver):
     entry = make_outbox(secret=OLD).request("POST", receiver.url)
     make_outbox(on=(bare := make_queue()))
@@ -67,6 +69,7 @@ def test_a_worker_without_the_secret_sends_nothing(make_queue, make_outbox, rece
     assert receiver.requests == []
 
 
+@on_one_database
 def test_no_credential_is_logged_listed_or_in_an_error(queue, make_outbox, receiver, url, caplog):
     caplog.set_level(logging.INFO)
     caplog.set_level(logging.DEBUG, "firm")
@@ -95,6 +98,7 @@ def test_no_credential_is_logged_listed_or_in_an_error(queue, make_outbox, recei
     ("named", "trusted", "status"),
     [("localhost", True, 200), ("other.invalid", True, None), ("localhost", False, None)],
 )
+@on_one_database
 def test_the_certificate_must_be_trusted_and_have_the_urls_name(
     queue, make_outbox, tmp_path, named, trusted, status
 ):
@@ -109,3 +113,12 @@ def test_the_certificate_must_be_trusted_and_have_the_urls_name(
     (attempt,) = outbox.get(entry).attempts
     assert (attempt.status, len(receiver.requests)) == (status, bool(status))
     assert status or "certificate verify failed" in attempt.reason
+
+
+def test_the_callers_own_log_and_a_prepared_request_show_none(outbox, receiver, engine, caplog):
+    caplog.set_level(logging.INFO, "sqlalchemy.engine")
+    options = {"headers": {"Authorization": "s3cret"}}
+    with engine.begin() as conn:
+        outbox.request("POST", receiver.url, conn=conn, **options)
+    assert "firm_queue_notes" in caplog.text
+    assert "s3cret" not in caplog.text + repr(outbox.prepare("POST", receiver.url, **options))

@@ -226,3 +226,13 @@ def test_a_bad_batch_is_refused_before_anything_is_written(untouched):
         untouched.batch([job.using(unique="a").prepare()])
     with pytest.raises(ConfigurationError, match="batch"):
         untouched.jobs(batch="pages")
+
+
+@pytest.mark.only("postgresql", "mariadb", "mysql")
+def test_an_old_snapshot_does_not_get_members_into_a_batch_that_has_ended(queue, note, engine):
+    batch = queue.batch([note.prepare()])
+    with engine.connect() as conn:
+        conn.execute(sa.select(batch_counts))
+        queue.drain()
+        with pytest.raises(BatchEnded):
+            batch.add([note.prepare()], conn=conn)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from firm_core import keys
 from firm_core.errors import ConfigurationError
 from firm_queue import Every, JobCancelled, JobFailed, JobNotFound, Limit, LimitReached
-from firm_queue.schema import dependencies
+from firm_queue.schema import dependencies, remains
 from tests.harness.command_line import firm_json
 from tests.harness.waiting import wait_until
 from tests.queue.states import census, states, wait_for
@@ -182,3 +182,39 @@ def test_a_bad_after_is_refused(untouched):
         job.using(unique="a").using(after=ids[0])
     with pytest.raises(ConfigurationError, match="after="):
         untouched.schedule("s", Every(hours=1), job.using(after=ids[0]).prepare())
+
+
+@pytest.mark.only("postgresql", "mariadb", "mysql")
+def test_a_job_that_has_not_committed_does_not_pass_for_a_deleted_one(queue, note, engine):
+    with engine.connect() as conn:
+        unseen, _ = note.using(conn=conn).enqueue(), note.enqueue()
+        with queue.running(retention=0):
+            wait_until(lambda: census(queue) == {})
+        with pytest.raises(JobNotFound):
+            note.using(after=unseen).enqueue()
+
+
+def test_an_old_job_that_has_finished_leaves_no_row_and_still_counts(queue, note, sql, monkeypatch):
+    monkeypatch.setattr("firm_queue.store.remains._YOUNG", 0)
+    done = note.enqueue()
+    with queue.running(retention=0):
+        wait_until(lambda: census(queue) == {})
+        assert sql(sa.select(remains.c.job_id)) == [("newest",)]
+    late = note.using(after=done).enqueue()
+    queue.drain()
+    assert states(queue, late) == ["finished"]
+
+
+@pytest.mark.only("sqlite")
+def test_a_retry_of_all_begins_with_the_oldest(queue, note, fail, monkeypatch):
+    monkeypatch.setattr("firm_queue.operations._BATCH", 2)
+    jobs = queue.enqueue_many([fail.prepare()] * 5)
+    queue.drain()
+    write, order = queue._database.write, []
+    monkeypatch.setattr(
+        queue._database,
+        "write",
+        lambda work, **how: order.extend(work.keywords["ids"]) or write(work),
+    )
+    assert queue.retry_all() == 5
+    assert order == [job.id for job in jobs]

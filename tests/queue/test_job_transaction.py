@@ -132,7 +132,7 @@ def test_ending_the_transaction_by_hand_is_an_error_and_commits_nothing(queue, r
 
     job = define(queue, body, False).enqueue()
     queue.drain()
-    assert "this transaction yourself" in queue.get(job).failures[0].message
+    assert "end this transaction yourself" in queue.get(job).failures[0].message
     assert rows() == []
 
 
@@ -263,3 +263,68 @@ def test_it_works_behind_pgbouncer(make_queue, url, pgbouncer, rows):
     queue.enqueue_many(map(work.prepare, range(60)))
     queue.drain()
     assert (rows(), census(queue)) == (list(range(60)), {"finished": 60})
+
+
+@pytest.mark.only("sqlite")
+@pytest.mark.parametrize("inner", ["finish", "transaction"])
+def test_finishing_inside_the_transaction_is_an_error(queue, rows, inner):
+    def body(conn):
+        write(conn)
+        current_job().finish(conn=conn) if inner == "finish" else current_job().transaction()
+
+    job = define(queue, body, False).enqueue()
+    assert queue.drain() == 1
+    assert ("has one transaction()" in queue.get(job).failures[0].message, rows()) == (True, [])
+
+
+@pytest.mark.only("sqlite", "mariadb", "mysql")
+def test_a_transaction_that_the_database_has_rolled_back_does_not_finish_the_job(queue, rows):
+    def body(conn):
+        write(conn, 1)
+        conn.exec_driver_sql("ROLLBACK")  # as a deadlock does, which the job has then caught
+        write(conn, 2)
+
+    job = define(queue, body, False).enqueue()
+    queue.drain()
+    assert ("was rolled back" in queue.get(job).failures[0].message, rows()) == (True, [])
+
+
+@pytest.mark.only("mariadb", "mysql")
+def test_a_statement_that_would_commit_is_refused(queue, rows):
+    def body(conn):
+        write(conn)
+        conn.exec_driver_sql("CREATE TEMPORARY TABLE harmless (id INTEGER)")
+        conn.exec_driver_sql("\n create TABLE other (id INTEGER)")
+
+    job = define(queue, body, False).enqueue()
+    queue.drain()
+    assert ("create would commit" in queue.get(job).failures[0].message, rows()) == (True, [])
+
+
+ENDLESS = {
+    "sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n",
+    "postgresql": "SELECT pg_sleep(600)",
+}
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_timeout_ends_a_statement_and_frees_its_locks(queue, rows, sql, kind, is_async):
+    def body(conn):
+        conn.execute(effects.update().values(number=2))
+        conn.exec_driver_sql(ENDLESS.get(kind, "SELECT SLEEP(600)"))
+
+    write_behind = effects.update().values(number=effects.c.number + 10)
+    sql(effects.insert().values(number=1))
+    job = define(queue, body, is_async, timeout=1, isolated=False).enqueue()
+    queue.drain()
+    sql(write_behind)
+    assert (rows(), queue.get(job).failures[0].error) == ([11], "firm_queue.errors.JobTimedOut")
+
+
+@pytest.mark.only("sqlite", "postgresql")
+def test_jobs_wait_for_as_long_as_others_hold_all_the_connections(make_queue, rows):
+    queue = make_queue(pool_size=2)
+    work = define(queue, lambda conn, n: (write(conn, n), time.sleep(0.3 + (n == 0)))[1], True)
+    queue.enqueue_many(map(work.prepare, range(8)))
+    queue.drain()
+    assert rows() == list(range(8))

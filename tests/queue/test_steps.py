@@ -138,3 +138,28 @@ def test_a_cursor_commits_or_rolls_back_with_the_jobs_own_rows(queue, engine, sq
     assert queue.drain() == 3
     assert census(queue) == {"finished": 1}
     assert sorted(sql(sa.text("SELECT number FROM copies"))) == [(n,) for n in range(6)]
+
+
+def test_a_cursors_value_goes_back_with_a_rollback(queue, engine):
+    @queue.job
+    def job():
+        cursor, seen = current_job().cursor("rows", start=0), []
+        with engine.connect() as conn:
+            for end in (conn.rollback, conn.commit, conn.rollback):
+                cursor.advance(cursor.value + 1, conn=conn)
+                end()
+                seen.append(cursor.value)
+        return [*seen, asyncio.run(cursor.avalue())]
+
+    enqueued = job.enqueue()
+    queue.drain()
+    assert enqueued.result() == [0, 1, 1, 1]
+
+
+@pytest.mark.only("sqlite")
+def test_a_step_that_cannot_be_saved_is_not_repeated_by_a_retry(queue):
+    job = queue.job(
+        lambda: current_job().step("charge", object), name="job", retry=Retry(backoff=0)
+    )
+    job.enqueue()
+    assert (queue.drain(), census(queue)) == (1, {"failed": 1})

@@ -182,3 +182,12 @@ def test_a_job_that_no_other_process_could_load_runs_on_a_thread_and_says_so(que
 def test_a_bad_option_is_refused_where_the_job_is_defined(untouched, options):
     with pytest.raises(ConfigurationError, match=next(iter(options))):
         untouched.job(print, name="job", **options)
+
+
+@pytest.mark.only("sqlite")
+def test_no_thread_outlives_a_worker_that_had_to_stop_a_job(queue, ran):
+    before = set(threading.enumerate())
+    queue.enqueue_many([queue.job(lambda: spin(ran, "job"), name="job").prepare()] * 3)
+    with queue.running(shutdown_grace=0.3):
+        wait_until(lambda: len(ran) == 3)
+    wait_until(lambda: not [t for t in {*threading.enumerate()} - before if "job" in t.name])

@@ -135,7 +135,13 @@ def upgrade(op: Operations) -> None:
         is_due=SMALL,
     )
     table(
-        "remains", ["job_id"], {"by_age": ["since"]}, rowid=False, job_id=KEY, state=KEY, since=BIG
+        "remains",
+        ["job_id"],
+        {"by_age": ["kept_until"]},
+        rowid=False,
+        job_id=KEY,
+        state=KEY,
+        kept_until=BIG,
     )
     table(
         "batches",
