@@ -71,6 +71,10 @@ class Cache:
     def _databases(self) -> list[Database]:
         return [shard.database for shard in self._shards.all]
 
+    @property
+    def namespace(self) -> str:
+        return self._space.name
+
     def __repr__(self) -> str:
         where = ", ".join(database.connector.shown for database in self._databases)
         return f"<Cache {self._space.name!r} on {where}>"

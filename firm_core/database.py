@@ -133,6 +133,10 @@ class Database:
     def pending_migrations(self, within: float | None = None) -> list[str]:
         return self._owned.run(self.migrations.pending, Mode.READ, within=within)
 
+    def has_tables(self) -> bool:
+        """Of any revision."""
+        return self.pending_migrations() != self.migrations.revisions()
+
     def describe(self) -> tuple[Server, int]:
         """The server, and its time. It needs no tables."""
         return self._owned.run(lambda tx: (tx.dialect.describe(tx), tx.now()), Mode.READ)

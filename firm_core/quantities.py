@@ -67,12 +67,17 @@ def switch(name: str, value: object) -> bool:
     return state
 
 
+def port(name: str, value: object) -> int:
+    """Zero leaves the choice to the system."""
+    if not (re.fullmatch(r"\s*[0-9]{1,5}\s*", str(value)) and int(str(value)) < 2**16):
+        raise _refusal(name, "a port, such as 8080", value)
+    return int(str(value))
+
+
 def address(name: str, value: object) -> tuple[str, int]:
-    """Where to listen. A port alone means loopback."""
-    host, _, port = str(value).strip().rpartition(":")
-    if not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 2**16):
-        raise _refusal(name, "a port, or a host and port such as 0.0.0.0:8080", value)
-    return host.strip("[]") or "127.0.0.1", int(port)
+    """Where to listen: a host and a port, or a port alone, which means loopback."""
+    host, _, number = str(value).strip().rpartition(":")
+    return host.strip("[]") or "127.0.0.1", port(name, number)
 
 
 def microseconds(duration: float) -> int:

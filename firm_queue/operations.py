@@ -51,6 +51,12 @@ def get(database: Database, job: Job | str) -> Job:
     return found[0]
 
 
+def get_many(database: Database, jobs: Iterable[Job | str]) -> list[Job]:
+    ids = {job_id for job_id in map(_listed_id, jobs) if keys.is_key(job_id)}
+    page_size(len(ids) or 1, "Get them in parts.")
+    return database.read(partial(read.by_ids, wanted=ids))
+
+
 def not_found(job_id: str) -> JobNotFound:
     return JobNotFound(f"No job has the id {job_id!r:.60}. {GONE}")
 

@@ -206,6 +206,10 @@ class Queue:
         """The job with this id as it is now. Raises `JobNotFound`."""
         return operations.get(self._database, job)._bind(self)
 
+    def get_many(self, jobs: Iterable[Job | str]) -> list[Job]:
+        """Those of them that exist, newest first."""
+        return [job._bind(self) for job in operations.get_many(self._database, jobs)]
+
     def result(self, job: Job | str, timeout: Duration | None = None) -> Any:
         """Wait for the job to end, through its retries, and return what it returned.
 
@@ -354,6 +358,7 @@ class Queue:
         self._database.close()
 
     aget = twin(get)
+    aget_many = twin(get_many)
     ajobs = twin(jobs)
     aget_batch = twin(get_batch)
     abatches = twin(batches)

@@ -21,9 +21,14 @@ def for_settings(kind: type[Settings], only: Collection[str] | None = None) -> C
             if field.repr and (only is None or field.name in only):
                 default = field.default
                 shown = f"  [default: {default}]" if isinstance(default, int | float) else ""
+                # A switch alone means yes.
+                alone: Any = (
+                    {"is_flag": False, "flag_value": "true"} if type(default) is bool else {}
+                )
                 command = click.option(
                     "--" + field.name.replace("_", "-"),
-                    metavar="VALUE",
+                    **alone,
+                    metavar="[YES|NO]" if alone else "VALUE",
                     help=field.metadata["help"] + shown,
                     expose_value=False,
                     callback=partial(_set, kind.prefix + field.name.upper(), field),

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
     from firm_queue.queue import Queue
 
-PREFIX = "firm.outbox."
+JOB_PREFIX = "firm.outbox."
 
 _RETRY = Retry(attempts=15, backoff=5, max_backoff=6 * 3600)
 _LONGEST_RESPONSE = 2**19
@@ -80,7 +80,7 @@ class Outbox:
         self.name = checked_name("outbox name", name, 100)
         self._queue = queue
         #: The name of its jobs.
-        self.job_name = PREFIX + self.name
+        self.job_name = JOB_PREFIX + self.name
         present = queue._outboxes.get(self.name)
         if options and present and present.has_options:
             raise ConfigurationError(
@@ -128,7 +128,7 @@ class Outbox:
     def get(self, entry: Entry | str) -> Entry:
         """The entry as it is now, with its last response. Raises `JobNotFound`."""
         job = self._queue.get(id_of(entry))
-        if not job.name.startswith(PREFIX) or len(job.args) < 5:
+        if not _is_entry(job):
             raise JobNotFound(f"The job {job.id} is no entry of an outbox.")
         found = self._queue._database.read(partial(notes.of_jobs, ids=[job.id]))
         return entry_of(job, found.get(job.id, []))
@@ -151,11 +151,22 @@ class Outbox:
             limit=limit,
             before=None if before is None else id_of(before),
         )
-        found = self._queue._database.read(partial(notes.in_brief, ids=[job.id for job in jobs]))
-        return [entry_of(job, found.get(job.id, [])) for job in jobs]
+        return entries_of(self._queue, jobs)
 
     aget = twin(get)
     aentries = twin(entries)
+
+
+def entries_of(queue: "Queue", jobs: Iterable[Job]) -> list[Entry]:
+    """For those of the jobs that are entries, of any outbox."""
+    jobs = list(filter(_is_entry, jobs))
+    found = queue._database.read(partial(notes.in_brief, ids=[job.id for job in jobs]))
+    return [entry_of(job, found.get(job.id, [])) for job in jobs]
+
+
+def _is_entry(job: Job) -> bool:
+    """A callback's name starts alike, and it has fewer arguments."""
+    return job.name.startswith(JOB_PREFIX) and len(job.args) == 5
 
 
 def _label(entity: str) -> str:
