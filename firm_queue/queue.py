@@ -32,10 +32,10 @@ from firm_queue.operations import Filters, Jobs
 from firm_queue.outbox.deliveries import Deliveries
 from firm_queue.outbox.outbox import Outbox
 from firm_queue.running.embedded import Running
-from firm_queue.runtime import Runtime, job_of, plans_of
+from firm_queue.runtime import Runtime, job_of, parameters_of, plans_of
 from firm_queue.settings import Settings
 from firm_queue.store import activity as stored_activity
-from firm_queue.store import census, change, pause, register
+from firm_queue.store import census, change, pause, register, signatures
 from firm_queue.waits import Waits
 
 P = ParamSpec("P")
@@ -252,6 +252,10 @@ class Queue:
     def workers(self) -> list[WorkerInfo]:
         return self._database.read(register.workers)
 
+    def parameters(self) -> dict[str, list[str]]:
+        """The names of the positional parameters of each job that is here, or that a worker had."""
+        return self._database.read(signatures.read) | parameters_of(self._definitions)
+
     def failure_groups(self) -> list[FailureGroup]:
         """The failed jobs by name and last error, the largest group first."""
         return self._database.read(census.failure_groups)
@@ -367,6 +371,7 @@ class Queue:
     aworkers = twin(workers)
     awhy = twin(why)
     afailure_groups = twin(failure_groups)
+    aparameters = twin(parameters)
     alimits = twin(limits)
     aactivity = twin(activity)
     atotals = twin(totals)

@@ -50,6 +50,10 @@ def plans_of(definitions: Mapping[str, JobDefinition[..., Any]]) -> dict[str, st
     return {name: plan for job in list(definitions.values()) for name, plan in job.plans.items()}
 
 
+def parameters_of(definitions: Mapping[str, JobDefinition[..., Any]]) -> dict[str, list[str]]:
+    return {name: job.arguments.positional_names for name, job in list(definitions.items())}
+
+
 def job_of(definitions: Mapping[str, JobDefinition[..., Any]], task: Task) -> PreparedJob:
     """One that was added at run time follows later changes to its job's limits."""
     definition = None if task.in_code else definitions.get(task.job.name)

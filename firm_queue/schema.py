@@ -231,6 +231,13 @@ processes = _table(
     _column("schedules", LONG_TEXT),
 )
 
+signatures = _table(
+    "signatures",
+    _column("id", _KEY, key=True),
+    _column("name", _NAME),
+    _column("parameters", LONG_TEXT),
+)
+
 semaphores = _table(
     "semaphores",
     _column("id", _KEY, key=True),

@@ -1,19 +1,16 @@
 """Jobs: the list, one job, the failures by error, and what operators do to them."""
 
-import inspect
 from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from starlette.responses import Response
 
 from firm_core.errors import UnstorableValue
-from firm_core.secrecy import REDACTED, is_secret
 from firm_core.text import counted
 from firm_dashboard.visit import PAGE_SIZE, Page, Refusal, Visit
-from firm_queue import Job, Queue
+from firm_queue import Job
 from firm_queue.outbox import entries_of
 
 _FILTERS = ("state", "queue", "name", "label", "group", "batch", "error")
@@ -33,16 +30,16 @@ def listing(visit: Visit) -> Response:
     queue, filters = visit.site.queue, _filters(visit.arg)
     search = partial(queue.jobs, limit=PAGE_SIZE + 1, before=visit.arg("before"), **filters)
     jobs = visit.slow(("jobs", *search.keywords.items()), search)
-    counts, is_exact = visit.counts()
+    (counts, is_exact), parameters = visit.counts(), queue.parameters()
     return visit.render(
         "jobs",
         jobs=jobs,
         filters=filters,
         counts=counts,
         is_exact=is_exact,
-        names=sorted({one.name or "" for one in queue.totals()})[:500],
+        names=sorted(parameters)[:500],
         verbs=VERBS,
-        arguments=partial(_arguments, queue),
+        arguments=partial(_arguments, parameters),
     )
 
 
@@ -61,7 +58,7 @@ def one(visit: Visit) -> Response:
         "job",
         job=job,
         why=queue.why(job),
-        arguments=_arguments(queue, job),
+        arguments=_arguments(queue.parameters(), job),
         result=result,
         problem=problem,
         entry=next(iter(entries_of(queue, [job])), None),
@@ -102,13 +99,14 @@ def _filters(given: Callable[[str], str | None]) -> dict[str, Any]:
     return {name: value for name in _FILTERS if (value := given(name))}
 
 
-def _arguments(queue: Queue, job: Job) -> dict[str, object] | list[object]:
-    """By the names of the parameters, where those are known, so that a secret's name shows."""
-    function: Any = getattr(queue.by_name(job.name), "function", None)
-    with suppress(TypeError):  # it is unknown, or has changed
-        named = inspect.signature(function).bind(*job.args, **job.kwargs).arguments
-        return {name: REDACTED if is_secret(name) else value for name, value in named.items()}
-    return [*job.args, *([job.kwargs] if job.kwargs else [])]
+def _arguments(parameters: dict[str, list[str]], job: Job) -> dict[str, object]:
+    """By the names of the parameters, so that one which names a secret hides its value."""
+    names, args = parameters.get(job.name, []), job.args
+    single = [name for name in names if not name.startswith("*")]
+    named: dict[str, object] = dict(zip(single, args, strict=False))
+    if rest := args[len(single) :]:
+        named[names[-1] if len(names) > len(single) else "*"] = rest
+    return named | job.kwargs
 
 
 PAGES = [

@@ -53,10 +53,9 @@ def batches(visit: Visit) -> Response:
 
 def outbox(visit: Visit) -> Response:
     queue = visit.site.queue
-    seen = {one.name or "" for one in queue.totals()}.union(*(w.job_names for w in queue.workers()))
-    names = {
-        "default",
-        *(one.removeprefix(JOB_PREFIX) for one in seen if one.startswith(JOB_PREFIX)),
+    names = {"default"}
+    names |= {
+        one.removeprefix(JOB_PREFIX) for one in queue.parameters() if one.startswith(JOB_PREFIX)
     }
     entity = visit.arg("entity")
     filters: dict[str, Any] = {

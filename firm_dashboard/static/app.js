@@ -90,8 +90,7 @@ addEventListener("DOMContentLoaded", () => {
     const byDefault = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.dataset.theme = stored("theme", (root.dataset.theme ?? byDefault) === "dark" ? "light" : "dark");
   };
-  const current = document.querySelector("header [aria-current]");
-  if (current) current.parentElement.scrollLeft = current.offsetLeft - 100;
+  for (const current of all("[aria-current]")) current.parentElement.scrollLeft = current.offsetLeft - 100;
   showSelection();
   keepFresh();
 });

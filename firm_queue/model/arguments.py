@@ -46,6 +46,15 @@ class Arguments:
             return self._convert(args, kwargs, lambda shape, _, plain: shape.rebuild(plain))
         return args, kwargs
 
+    @property
+    def positional_names(self) -> list[str]:
+        """The last one starts with * if it takes all the rest."""
+        return [
+            "*" * (one.kind is _Kind.VAR_POSITIONAL) + name
+            for name, one in self._signature.parameters.items()
+            if one.kind <= _Kind.VAR_POSITIONAL
+        ]
+
     @cached_property
     def _shapes(self) -> dict[str, Shape]:
         # Not when the job is defined: an annotation may name a class further down its module.

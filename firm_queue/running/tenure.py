@@ -12,8 +12,8 @@ from firm_core.names import LONGEST_NAME
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Outcome
 from firm_queue.running.heartbeat import Heartbeat
-from firm_queue.runtime import Runtime, plans_of
-from firm_queue.store import register, release, uniques
+from firm_queue.runtime import Runtime, parameters_of, plans_of
+from firm_queue.store import register, release, signatures, uniques
 from firm_queue.store.claim import Request
 from firm_queue.store.conclude import conclude
 from firm_queue.store.exchange import Exchange, Reply
@@ -82,6 +82,7 @@ class Tenure:
             self._is_queuing = False
 
     def _register(self, tx: Transaction) -> None:
+        signatures.publish(tx, parameters_of(self._runtime.definitions))
         register.register(
             tx,
             self._id,

@@ -59,6 +59,11 @@ def test_an_install_migrates_and_runs_a_job(source, tmp_path):
     assert "firm-solid[encryption]" in refusal
     refusal = run(firm, "migrate", "--database-url", "postgres:///shop", cwd=tmp_path, status=1)
     assert "firm-solid[postgres]" in refusal
+    assert "firm-solid[dashboard]" in run(firm, "dashboard", cwd=tmp_path, status=1)
+    assert "firm-solid[metrics]" in run(firm, "metrics", cwd=tmp_path, status=1)
+    assert "No problem" in run(firm, "doctor", cwd=tmp_path)
     (installed,) = tmp_path.glob("venv/lib/*/site-packages")
     assert (installed / "firm_queue/py.typed").exists()
+    for asset in ("static/app.css", "static/app.js", "templates/frame.html"):
+        assert (installed / "firm_dashboard" / asset).exists()
     assert not (installed / "firm").exists()

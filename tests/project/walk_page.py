@@ -25,7 +25,9 @@ def serve_briefly(command):
 
 def follow_shell(block):
     for command in re.findall(r"^firm (.*)", block, re.MULTILINE):
-        if command.split()[1:2] == ["start"]:
+        if re.match(r"(dashboard|metrics)(?!.*--once)", command):
+            serve_briefly(f"{command} --port 0")
+        elif command.split()[1:2] == ["start"]:
             serve_briefly(command)
         else:
             subprocess.run(f"{shlex.join(FIRM)} {command}", shell=True, check=True)

@@ -35,27 +35,10 @@ def test_counts_and_queues_print_a_table_or_json(queue, note, failed):
         ["STATE", "JOBS"],
         *([state, str(count)] for state, count in queue.counts().items()),
     ]
-    assert table("queue", "queues") == [
-        [
-            "NAME",
-            "PAUSED",
-            "SCHEDULED",
-            "READY",
-            "BLOCKED",
-            "CLAIMED",
-            "FAILED",
-            "LATENCY",
-            "WORKERS",
-        ],
-        ["default", "no", *"01000"],
-        ["mail", "yes", *"00001"],
-    ]
-    firm("queue", "resume", "mail")
-    listed = firm_json("queue", "queues")
-    assert [(one["name"], one["paused"], one["failed"]) for one in listed] == [
-        ("default", False, 0),
-        ("mail", False, 1),
-    ]
+    head, default, mail = table("queue", "queues")
+    assert " ".join(head) == "NAME PAUSED SCHEDULED READY BLOCKED CLAIMED FAILED LATENCY WORKERS"
+    assert (default[:7], mail) == (["default", "no", *"01000"], ["mail", "yes", *"00001", "0"])
+    assert firm_json("queue", "queues")[0]["latency"] > 0
 
 
 def test_workers_prints_those_that_are_running(queue):

@@ -9,7 +9,7 @@ import pytest
 
 from firm_queue import JobNotFound, Retry
 from firm_queue.model.job import STATES
-from firm_queue.schema import activity, metadata, remains
+from firm_queue.schema import activity, metadata, remains, signatures
 from tests.harness.waiting import wait_until
 from tests.queue.gate import Gate
 from tests.queue.states import census, states, wait_for
@@ -177,7 +177,11 @@ def test_retention_deletes_every_trace_of_ended_jobs_and_keeps_the_rest(queue, n
     with queue.running(retention=0):
         wait_until(lambda: census(queue) == {"scheduled": 1, "failed": 1})
     with engine.connect() as conn:
-        tables = [table for table in metadata.tables.values() if table not in (remains, activity)]
+        tables = [
+            table
+            for table in metadata.tables.values()
+            if table not in (remains, activity, signatures)
+        ]
         left = {row[0] for table in tables for row in conn.execute(table.select())}
     assert left == {failed.id, waiting.id}
     assert len(queue.get(failed).failures) == len(queue.jobs(label="b")) == 1

@@ -202,6 +202,7 @@ def upgrade(op: Operations) -> None:
         rulebook=KEY,
         schedules=TEXT,
     )
+    table("signatures", ["id"], id=KEY, name=NAME, parameters=TEXT)
     table("semaphores", ["id"], {"by_expiry": ["expires_at"]}, id=KEY, expires_at=BIG, state=TEXT)
     in_order = {"in_order": ["semaphore", "id", "job_id"]}
     table("members", ["id"], in_order, id=SERIAL, job_id=KEY, semaphore=KEY)

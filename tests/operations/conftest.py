@@ -1,0 +1,1 @@
+from tests.dashboard.conftest import packages, stocked  # noqa: F401
