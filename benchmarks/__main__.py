@@ -15,6 +15,7 @@ from benchmarks.tables import (
     audit,
     cache,
     channel,
+    dashboard,
     growth,
     limits,
     linked,
@@ -32,6 +33,7 @@ TABLES = {
     "Cache": (cache, "Against", DATABASES.values()),
     "Channel": (channel, "Against", DATABASES.values()),
     "Audit": (audit, "Against", DATABASES.values()),
+    "Dashboard": (dashboard, "Beside the slowest answer", DATABASES.values()),
 }
 ROW_NAMES = list(
     dict.fromkeys(

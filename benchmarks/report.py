@@ -53,7 +53,8 @@ def _cells(row: Row, results: Results) -> list[str]:
     if any(trial not in results for trial in row.trials):
         return [*subject, "", "", "", target, "**failed**"]
     ours = results[row.ours.trial][row.ours.name]
-    judged, comparison = ours, ["", ""]
+    more = [f"{one.label} {number(results[one.trial][one.name])}{row.unit}" for one in row.beside]
+    judged, comparison = ours, [", ".join(more), ""]
     if row.other:
         other = results[row.other.trial][row.other.name]
         judged = ours / other

@@ -88,6 +88,11 @@ def one_of(column: Expression, parameter: str) -> Expression:
     return _Portable("one_of", sa.types.NullType(), **parts)
 
 
+def descending_within(pinned: Expression, column: Expression) -> Expression:
+    """The order of an index of these two, backwards, where `pinned` is `one_of` a single value."""
+    return _Portable("pinned_descending", sa.types.NullType(), pinned=pinned, column=column)
+
+
 def onward_from(columns: Sequence[Expression]) -> Expression:
     """Rows at or after the parameters named as `columns`, as a place to start in their index."""
     return _Onward(columns)

@@ -52,6 +52,8 @@ class Row:
     target: Target | None
     ours: Figure
     other: Figure | None = None
+    #: More figures of our own trial, shown in place of another's.
+    beside: tuple[Figure, ...] = ()
 
     @property
     def trials(self) -> list[Trial]:

@@ -85,6 +85,8 @@ class Dialect(ABC):
     now: ClassVar[str]
     one_of: ClassVar[str]
     least: ClassVar[str] = "LEAST({values})"
+    #: In an ORDER BY, it keeps PostgreSQL to the index that starts with this column.
+    pinned_descending: ClassVar[str] = "{pinned} DESC, {column} DESC"
     unless_binary: ClassVar[str] = "{column}"
     select_first: ClassVar[str]
     skip_locked: ClassVar[str] = " FOR UPDATE SKIP LOCKED"

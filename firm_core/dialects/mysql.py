@@ -45,6 +45,7 @@ class MySQL(Dialect):
         r"|START|TRUNCATE)\b(?!\s+TEMPORARY)",
         re.IGNORECASE,
     )
+    pinned_descending = "{column} DESC"  # MariaDB would sort for the other
     trigger_names = (
         "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
     )

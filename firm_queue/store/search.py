@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 import sqlalchemy as sa
 
 from firm_core.primitives import Expression, Scan
-from firm_core.sql import constant, one_of, param
+from firm_core.sql import constant, descending_within, one_of, param
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 from firm_queue.model.job import STATES, State
@@ -113,9 +113,8 @@ def _following(lead: str, tables: Tables, filters: frozenset[str]) -> Scan:
     ]
     queue = sa.func.coalesce(*found, sa.null())
     others = [_condition(outer, queue, name) for name in sorted(filters - {lead})]
-    # As one of a set, the column stays in the order, which keeps PostgreSQL to this index.
     where = sa.and_(one_of(column, "leads"), column.is_not(None), *others, queue.is_not(None))
-    return Scan(column.table, index, [job_id], where, [column.desc(), job_id.desc()])
+    return Scan(column.table, index, [job_id], where, descending_within(column, job_id))
 
 
 def _condition(job_id: Expression, queue: Expression, name: str) -> Expression:
