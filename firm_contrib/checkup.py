@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from firm_contrib.packages import Found
@@ -10,6 +11,7 @@ from firm_core import settings as settings_reader
 from firm_core.database import Database
 from firm_core.errors import FirmError
 from firm_core.text import counted, spoken
+from firm_dashboard.settings import Settings as DashboardSettings
 from firm_queue import Queue
 
 _MOST_SKEW = 5
@@ -26,15 +28,24 @@ class Checkup:
             for database in one.source._databases:
                 by_place[database.connector.shown].append((one, database))
             self._problems += settings_reader.strays(type(one.source.settings))
+        settings = {_title(one): _of(one) for one in self._found}
+        self._problems += settings_reader.strays(DashboardSettings)
+        try:
+            settings["dashboard"] = settings_reader.read(DashboardSettings, {})
+        except FirmError as error:
+            self._problems.append(str(error))
         return {
             "databases": [self._database(users) for users in by_place.values()],
-            "settings": {_title(one): _settings(one) for one in self._found},
+            "settings": {title: _rows(some) for title, some in settings.items()},
             "problems": list(dict.fromkeys(self._problems)),
         }
 
     def _database(self, users: list[tuple[Found, Database]]) -> dict[str, object]:
         connector = users[0][1].connector
         facts: dict[str, object] = {"database": connector.shown, "from": connector.source}
+        if connector.dialect.embedded and not Path(connector.url.database or "").exists():
+            self._problems.append(f"{connector.shown} does not exist yet. Run `firm migrate`.")
+            return facts
         try:
             users[0][1].describe()  # so that connecting does not count as a difference of clocks
             server, moment = users[0][1].describe()
@@ -106,10 +117,13 @@ def _title(one: Found) -> str:
     return f"cache {one.source.namespace}" if one.package == "cache" else one.package
 
 
-def _settings(one: Found) -> list[dict[str, object]]:
-    # What `packages` has chosen for an object of its own making is nobody's setting.
+def _of(one: Found) -> Any:
+    """What `packages` has chosen for an object of its own making is nobody's setting."""
     settings = one.source.settings
-    settings = settings if one.is_declared else settings_reader.read(type(settings), {})
+    return settings if one.is_declared else settings_reader.read(type(settings), {})
+
+
+def _rows(settings: Any) -> list[dict[str, object]]:
     sources = settings_reader.sources_of(settings)
     rows: list[dict[str, object]] = []
     for field in dataclasses.fields(settings):

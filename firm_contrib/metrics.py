@@ -65,6 +65,12 @@ class Collector(_Collector):
     ) -> None:
         if not sources or not all(isinstance(one, tuple(_READERS)) for one in sources):
             raise ConfigurationError("Give the collector your Queue, Cache, Channel or AuditLog.")
+        if any(
+            sum(isinstance(one, kind) for one in sources) > 1
+            for kind in _READERS
+            if kind is not Cache
+        ):
+            raise ConfigurationError("A collector takes one Queue, one Channel and one AuditLog.")
         self._sources = sources
         self._left_out = () if own_reads else _OF_THIS_PROCESS
 
@@ -85,7 +91,9 @@ class Collector(_Collector):
                 is_up[package] = False
         samples += [_Sample("up", up, {"package": package}) for package, up in is_up.items()]
         families = {name: _family(name) for name in MEANINGS if name not in self._left_out}
-        for name, value, labels in (one for one in samples if one.name in families):
+        # Two objects may share a namespace, and Prometheus takes a series once.
+        series = {(one.name, *one.labels.values()): one for one in samples if one.name in families}
+        for name, value, labels in series.values():
             families[name].add_sample(f"firm_{name}", labels, float(value))
         return [family for family in families.values() if family.samples]
 

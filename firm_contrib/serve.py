@@ -6,6 +6,7 @@ import logging
 import secrets
 import socket
 import threading
+from collections import Counter
 from importlib.util import find_spec
 
 import click
@@ -38,6 +39,7 @@ def dashboard(found: list[Found]) -> None:
     settings_reader.report_strays(Settings, logging.getLogger("firm.dashboard"))
     if settings.record_actions:
         _refuse_unsigned_events(found)
+    _refuse_twins(found)
     secret = settings.password or secrets.token_urlsafe()
     application = Dashboard(
         *(one.source for one in found),
@@ -45,13 +47,14 @@ def dashboard(found: list[Found]) -> None:
         read_only=settings.read_only,
         record_actions=settings.record_actions,
     )
+    # No access log: a URL may hold the token, or a cache's key.
+    config = uvicorn.Config(application, log_level="warning", log_config=None, access_log=False)
+    server, signals = uvicorn.Server(config), StopSignals()
     with _listening(settings.host, settings.port) as listener:
         link = _link(listener) + ("/" if settings.password else f"/?token={secret}")
         click.echo(f"The dashboard serves {link}", err=True)
-        # No access log: a URL may hold the token, or a cache's key.
-        config = uvicorn.Config(application, log_level="warning", log_config=None, access_log=False)
-        StopSignals()  # which the server hands a signal on to, when it has shut down
-        uvicorn.Server(config).run([listener])
+        if signals.deliver_to(lambda now: setattr(server, "should_exit", True)):
+            server.run([listener])
 
 
 @click.command()
@@ -63,6 +66,7 @@ def metrics(found: list[Found], host: str, port: int, once: bool) -> None:
     """Serve Prometheus metrics, for the packages that have tables."""
     from firm_contrib.metrics import Collector, prometheus
 
+    _refuse_twins(found)
     registry = prometheus.CollectorRegistry()
     registry.register(Collector(*(one.source for one in found), own_reads=False))
     if once:
@@ -78,6 +82,14 @@ def metrics(found: list[Found], host: str, port: int, once: bool) -> None:
     if signals.deliver_to(lambda now: stopped.set()):
         stopped.wait()
     server.shutdown()
+
+
+def _refuse_twins(found: list[Found]) -> None:
+    for package, count in Counter(one.package for one in found).items():
+        if count > 1 and package != "cache":
+            raise ConfigurationError(
+                f"The app has {count} of the {package}. Choose one with --app module:attribute."
+            )
 
 
 def _refuse_unsigned_events(found: list[Found]) -> None:

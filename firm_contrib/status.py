@@ -49,6 +49,12 @@ def _of_queue(queue: Queue, as_json: bool) -> dict[str, Any]:
         if one.is_unserved
     ]
     warnings += [
+        f"In the queue {one.name!r}, no worker has known the name of "
+        f"{counted(one.unknown, 'job')}. See `firm queue list --state blocked`."
+        for one in queues
+        if one.unknown
+    ]
+    warnings += [
         f"Worker {one.id} (pid {one.pid} on {one.hostname}) has stopped sending heartbeats."
         for one in workers
         if one.stale

@@ -16,13 +16,19 @@ _SECRET_WORDS = {"pass", "pw", "otp", "totp", "jwt", "salt", "cvv", "cvc"}
 _ABOUT_ONE = {"id", "at", "count"}
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 
-_LOGIN = re.compile(r"(://[^\s:/@]{0,100}:)[^\s/]{1,200}@")
+_LOGIN = re.compile(r"(://[^\s:/@]{0,100}:)(?![0-9]{1,5}/)[^\s]{1,200}@")
+_IN_QUERY = re.compile(r"([?&](?:key|sig|signature|code|auth)=)[^\s&\"']+", re.IGNORECASE)
 _TOKEN = re.compile(
     r"(?<![\w-])(?:(?:Bearer|Basic) [\w.~+/=-]{12,}|eyJ[\w-]{8,}\.[\w.-]{16,}|AKIA[0-9A-Z]{16}"
     r"|(?:[sr]k_live_|[sr]k_test_|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w+/=-]{12,})"
 )
-_NAMED = re.compile(r"""(?<![\w-])([\w-]{1,60})(?:=|["']: ?)""")
-_VALUE = re.compile(r""""[^"\n]{0,2000}"|'[^'\n]{0,2000}'|[^\s&,;)}\]]+""")
+_NAMED = re.compile(r"""(?<![\w-])([\w-]{1,60})(?:\\?["'])?(?: ?= ?|: |(?<=["'])[:,] ?)""")
+_WORDS = re.compile(r"[A-Za-z_-]{1,60}")
+_CLASS = re.compile(r"(?:[A-Z][a-z]+){2,}")
+_VALUE = re.compile(
+    r"""b?\\?"[^"\n]{0,2000}"|b?'[^'\n]{0,2000}'|\[[^]\n]{0,2000}\]"""
+    r"|(?:(?:Token|Digest|Bearer|Basic) )?[^\s&,;)}\]]+"
+)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,6 +47,13 @@ def redacted(value: Any) -> Any:
             for key, part in value.items()
         }
     if isinstance(value, list | tuple):
+        if (
+            len(value) == 2
+            and isinstance(value[0], str)
+            and _WORDS.fullmatch(value[0])
+            and is_secret(value[0])
+        ):
+            return [value[0], REDACTED]  # a header, say
         return [redacted(part) for part in value]
     return redacted_text(value) if isinstance(value, str) else value
 
@@ -48,9 +61,17 @@ def redacted(value: Any) -> Any:
 def redacted_text(text: str) -> str:
     """Without the password of a URL, a token of a well-known form, or the value in `secret=...`."""
     text = _TOKEN.sub(REDACTED, _LOGIN.sub(f"\\1{REDACTED}@", text))
+    text = _IN_QUERY.sub(f"\\1{REDACTED}", text)
     pieces, end = [], 0
     for name in _NAMED.finditer(text):
-        if name.start() >= end and is_secret(name[1]) and (value := _VALUE.match(text, name.end())):
+        # "InvalidToken: it has expired" names an error.
+        is_error = name[0].endswith(": ") and _CLASS.fullmatch(name[1])
+        if (
+            name.start() >= end
+            and is_secret(name[1])
+            and not is_error
+            and (value := _VALUE.match(text, name.end()))
+        ):
             pieces += [text[end : name.end()], REDACTED]
             end = value.end()
     return "".join([*pieces, text[end:]])

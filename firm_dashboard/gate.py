@@ -19,6 +19,7 @@ from firm_core.errors import DatabaseError, FirmError
 from firm_dashboard.assets import ASSETS
 from firm_dashboard.pages import PAGES
 from firm_dashboard.password import SESSION, Password, TooManyTries
+from firm_dashboard.rendering import TEMPLATES
 from firm_dashboard.site import Site
 from firm_dashboard.visit import CSRF, Page, Refusal, Visit
 
@@ -43,6 +44,8 @@ _log = logging.getLogger("firm.dashboard")
 
 def application(site: Site, auth: Password | Callable[[Request], Any]) -> Starlette:
     gate = _Gate(site, auth)
+    for name in TEMPLATES.list_templates():  # now, so that no first visit waits for it
+        TEMPLATES.get_template(name)
     pages = [page for page in PAGES if site.has(page.package)]
     routes = [Route(one.path, partial(gate.serve, one), methods=[one.method]) for one in pages]
     anything_else = Route("/{path:path}", partial(gate.serve, _MISSING), methods=_METHODS)

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Hashable
+from datetime import UTC, datetime
 from functools import cached_property
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
@@ -23,7 +24,7 @@ PAGE_SIZE = 50
 MANY = 20_000
 
 _NEWS = "firm_news"
-_PATIENCE = 0.1
+_PATIENCE = 0.08
 _CONSTANTS = {"page_size": PAGE_SIZE, "many": MANY}
 
 
@@ -158,3 +159,11 @@ class Visit:
         path = quote(self._root) or "/"
         age = seconds if value else 0
         response.set_cookie(name, value, age, path=path, secure=is_https, httponly=True)
+
+
+def moment(text: str | None) -> datetime | None:
+    try:
+        when = datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise Refusal(400, "A time looks like 2030-01-31 09:00, in UTC.") from None
+    return when and when.replace(tzinfo=when.tzinfo or UTC)

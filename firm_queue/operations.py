@@ -1,15 +1,16 @@
 """Finding jobs by filter, and changing them in batches."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import partial
 from itertools import islice
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from firm_core import keys
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
-from firm_core.quantities import Duration, interval, microseconds, page_size
+from firm_core.quantities import Duration, interval, microseconds, page_size, to_moment
 from firm_core.text import unknown
 from firm_queue.errors import GONE, JobNotFound
 from firm_queue.model import why as reasons
@@ -39,6 +40,8 @@ class Filters(TypedDict, total=False):
     batch: Batch | str | None
     #: The class of its last failure, as `Failure.error` has it.
     error: str | None
+    #: It has been in its state since this time, or longer.
+    until: datetime | None
 
 
 def get(database: Database, job: Job | str) -> Job:
@@ -171,13 +174,17 @@ def _states(filters: Filters, allowed: Iterable[State], default: Iterable[State]
     return [state]
 
 
-def _conditions(filters: Mapping[str, object]) -> dict[str, str]:
-    conditions = {}
+def _conditions(filters: Mapping[str, object]) -> dict[str, Any]:
+    conditions: dict[str, Any] = {}
     for name, value in filters.items():
         if name not in Filters.__annotations__:
             raise unknown("filter", name, Filters.__annotations__)
         if name == "queue" and value is not None:
             conditions[name] = checked_queue(value)
+        elif name == "until" and value is not None:
+            if not isinstance(value, datetime) or value.utcoffset() is None:
+                raise ConfigurationError(f"until is a datetime with a time zone, not {value!r:.60}")
+            conditions[name] = to_moment(value)
         elif name == "batch" and value is not None:
             if not keys.is_key(conditions.setdefault(name, id_of(value))):
                 raise ConfigurationError(f"batch must be a batch or its id, not {value!r:.60}")

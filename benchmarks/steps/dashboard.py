@@ -47,7 +47,7 @@ def fill(count: int) -> None:
 
 
 def pages() -> dict[str, float]:
-    """For each kind of page, the ms of its slowest and its median answer, and until it was whole."""
+    """For each kind of page, the ms of its slowest and median answers, and until it was whole."""
     states = ("ready", "scheduled", "blocked", "failed", "finished")
     kinds = {
         "overview": ["/", "/?range=24h"],

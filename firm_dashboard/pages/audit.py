@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from firm_audit import Verification
 from firm_core.secrecy import REDACTED, is_secret
-from firm_dashboard.visit import PAGE_SIZE, Page, Refusal, Visit
+from firm_dashboard.visit import PAGE_SIZE, Page, Refusal, Visit, moment
 
 #: A log of up to so many events is verified as its page is opened, unless that was just done.
 _SMALL = 5000
@@ -31,7 +31,7 @@ def search(visit: Visit) -> Response:
         "prefix": visit.arg("action"),
         "correlation_id": visit.arg("correlation"),
         **{role: _party(visit.arg(role)) for role in ("actor", "subject")},
-        **{end: _time(visit.arg(end)) for end in ("since", "until")},
+        **{end: moment(visit.arg(end)) for end in ("since", "until")},
     }
     events = audit.history(limit=PAGE_SIZE + 1, before=visit.arg("before"), **filters)
     return visit.render("audit", events=events, stats=stats, last=last, is_verifying=is_verifying)
@@ -75,14 +75,6 @@ def _changes(data: object) -> dict[str, list[list[object]]] | None:
 def _party(text: str | None) -> object:
     kind, _, key = (text or "").partition(":")
     return (kind, key) if key else text
-
-
-def _time(text: str | None) -> Any:
-    try:
-        when = datetime.fromisoformat(text) if text else None
-    except ValueError:
-        raise Refusal(400, "A time looks like 2030-01-31 09:00, in UTC.") from None
-    return when and when.replace(tzinfo=when.tzinfo or UTC)
 
 
 PAGES = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from starlette.responses import Response
 
 from firm_core.errors import UnstorableValue
 from firm_core.text import counted
-from firm_dashboard.visit import PAGE_SIZE, Page, Refusal, Visit
+from firm_dashboard.visit import PAGE_SIZE, Page, Refusal, Visit, moment
 from firm_queue import Job
 from firm_queue.outbox import entries_of
 
@@ -35,6 +36,7 @@ def listing(visit: Visit) -> Response:
         "jobs",
         jobs=jobs,
         filters=filters,
+        now=datetime.now(UTC).isoformat(),
         counts=counts,
         is_exact=is_exact,
         names=sorted(parameters)[:500],
@@ -82,6 +84,7 @@ def change(visit: Visit) -> Response:
     if scope == "all":
         filters = _filters(visit.field)
         visit.record(f"jobs.{verb}_all", **filters)
+        filters["until"] = moment(visit.field("until"))  # not those that came after the page
         key, figures = (verb, *filters.items()), visit.site.chores
         work = figures.start(key, partial(getattr(queue, f"{verb}_all"), **filters))
         if not wait([work], _PATIENCE).done:

@@ -20,6 +20,8 @@ class QueueInfo:
     latency: float
     #: The live workers that serve it.
     workers: int
+    #: Its blocked jobs that wait for a worker which knows their name.
+    unknown: int
 
     @property
     def is_unserved(self) -> bool:

@@ -13,7 +13,7 @@ from firm_queue.model.job import STATES, Job, State
 from firm_queue.model.overview import FailureGroup, LimitInfo, QueueInfo
 from firm_queue.model.semaphore import Slots, Turn
 from firm_queue.model.why import MOST_AHEAD, Circumstances
-from firm_queue.schema import TABLES, claimed, failed, jobs, limited, ready
+from firm_queue.schema import TABLES, blocked, claimed, failed, jobs, limited, ready
 from firm_queue.schema import semaphores as semaphore_rows
 from firm_queue.store import register, search, semaphores
 from firm_queue.store.pause import paused_queues
@@ -35,7 +35,12 @@ _COUNTS_UP_TO = Statement(sa.select(*(_counting(_first(table)) for _, table in T
 _BY_QUEUE = Statement(
     sa.union_all(
         *(
-            sa.select(constant(state), table.c.queue, _COUNT, now() - sa.func.min(table.c.due_at))
+            sa.select(
+                constant("unknown" if table is blocked else state),
+                table.c.queue,
+                _COUNT,
+                now() - sa.func.min(table.c.due_at),
+            )
             # In the order of an index, where there is one.
             .group_by(*([table.c.lane] if table is ready else []), table.c.queue)
             for state, table in TABLES
@@ -90,15 +95,16 @@ def queues(tx: Transaction) -> list[QueueInfo]:
     paused, workers = paused_queues(tx), register.workers(tx)
     found: dict[str, dict[State, int]] = defaultdict(lambda: dict.fromkeys(_LIVE, 0))
     latency: dict[str, float] = defaultdict(float)
+    unknown: dict[str, int] = defaultdict(int)
     for state, queue, count, overdue in tx.rows(_BY_QUEUE):
-        found[queue][state] += count
-        if state == "ready" or (state == "scheduled" and overdue > 0):
+        found[queue]["blocked" if state == "unknown" else state] += count
+        unknown[queue] += count * (state == "unknown")
+        if state in ("ready", "unknown") or (state == "scheduled" and overdue > 0):
             latency[queue] = max(latency[queue], int(overdue) / 1e6, 1e-6)
+    serving = {name: sum(one.serves(name) for one in workers) for name in sorted({*found, *paused})}
     return [
-        QueueInfo(
-            name, name in paused, found[name], latency[name], sum(w.serves(name) for w in workers)
-        )
-        for name in sorted({*found, *paused})
+        QueueInfo(name, name in paused, found[name], latency[name], count, unknown[name])
+        for name, count in serving.items()
     ]
 
 

@@ -5,7 +5,7 @@ quicker to read whole.
 """
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -93,7 +93,7 @@ def _reading(tables: Tables, filters: frozenset[str]) -> Statement:
                 table.c.get("semaphore", sa.null()).label("semaphore"),
                 table.c.get("line", sa.null()).label("line"),
             )
-            .where(*(_condition(table.c.job_id, table.c.queue, name) for name in filters))
+            .where(*(_condition(table.c.job_id, table.c.__getitem__, name) for name in filters))
             .order_by(table.c.job_id.desc())
             .limit(param("limit"))
         )
@@ -107,24 +107,28 @@ def _following(lead: str, tables: Tables, filters: frozenset[str]) -> Scan:
     index, column, job_id = _LEADS[lead]
     # Each subquery names the outer row by text: the Scan's FROM is not SQLAlchemy's to see.
     outer: Expression = sa.literal_column(f"{job_id.table.name}.{job_id.name}", job_id.type)
-    found = [
-        sa.select(table.c.queue).where(table.c.job_id == outer).scalar_subquery()
-        for _, table in tables
-    ]
-    queue = sa.func.coalesce(*found, sa.null())
-    others = [_condition(outer, queue, name) for name in sorted(filters - {lead})]
-    where = sa.and_(one_of(column, "leads"), column.is_not(None), *others, queue.is_not(None))
+
+    def of_execution(name: str) -> Expression:
+        found = (sa.select(t.c[name]).where(t.c.job_id == outer) for _, t in tables)
+        return sa.func.coalesce(*(one.scalar_subquery() for one in found), sa.null())
+
+    others = [_condition(outer, of_execution, name) for name in sorted(filters - {lead})]
+    is_there = of_execution("queue").is_not(None)
+    where = sa.and_(one_of(column, "leads"), column.is_not(None), *others, is_there)
     return Scan(column.table, index, [job_id], where, descending_within(column, job_id))
 
 
-def _condition(job_id: Expression, queue: Expression, name: str) -> Expression:
+def _condition(
+    job_id: Expression, of_execution: Callable[[str], Expression], name: str
+) -> Expression:
     value, label = param(name, jobs.c.name), labels.alias()
     labelled = sa.select(label.c.label).where(label.c.job_id == job_id, label.c.label == value)
     return {
         "id": job_id == value,
         "ids": one_of(job_id, "ids"),
         "before": job_id < value,
-        "queue": queue == value,
+        "queue": of_execution("queue") == value,
+        "until": of_execution("since") <= param("until"),
         "name": recorded(jobs.c.name, job_id) == value,
         "group": recorded(jobs.c.group_name, job_id) == value,
         "batch": recorded(jobs.c.batch_id, job_id) == value,

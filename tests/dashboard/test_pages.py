@@ -182,3 +182,12 @@ def test_among_many_jobs_a_page_does_not_wait_for_a_slow_answer(
     operator.press("/queues", verb="resume", queue="imports")
     assert "imports" not in words(operator.page("/queues"))
     wait_until(lambda: "Finished 71" in words(operator.page("/")))
+
+
+def test_an_action_on_a_group_leaves_out_what_failed_after_the_page(packages, operator, stocked):
+    page = operator.page("/failures")
+    stocked.charge.enqueue(10, 1)
+    packages.queue.drain()
+    until = html.unescape(re.search(r'name="until" value="([^"]*)"', page)[1])
+    fields = {"state": "failed", "name": stocked.charge.name, "until": until}
+    assert "Discarded 3 jobs." in operator.press("/jobs", verb="discard all", **fields)

@@ -85,6 +85,7 @@ def test_doctor_finds_what_is_wrong(packages, tmp_path, monkeypatch, sql, kind):
 
 
 def test_doctor_migrates_nothing(engine):
+    engine.connect().close()
     assert "has no tables" in firm("doctor", status=1).output
     assert sa.inspect(engine).get_table_names() == []
 
@@ -94,3 +95,23 @@ def test_doctor_reports_a_server_that_is_down(own_server):
     own_server.stop()
     text = firm("doctor", "--database-url", url, status=1).output
     assert ("Problem: Cannot use" in text, "poll_interval" in text) == (True, True)
+
+
+@pytest.mark.only("sqlite")
+def test_status_calls_out_jobs_that_no_worker_knows(packages):
+    packages.queue.by_name("ghost").enqueue()
+    with packages.queue.running():
+        wait_until(lambda: packages.queue.counts()["blocked"])
+        assert "has known the name of 1 job" in firm("status", "--check", status=1).output
+        assert packages.queue.queues()[0].latency > 0
+
+
+@pytest.mark.only("sqlite")
+def test_doctor_makes_no_file_and_checks_the_dashboards_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRM_DASHBOARD_PASWORD", "s3cret")
+    text = firm("doctor", "--database-url", "sqlite:///typo.db", status=1).output
+    assert ("Did you mean 'FIRM_DASHBOARD_PASSWORD'" in text, "does not exist" in text) == (
+        True,
+        True,
+    )
+    assert not (tmp_path / "typo.db").exists()

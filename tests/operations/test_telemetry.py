@@ -102,6 +102,18 @@ print(*{"opentelemetry", "prometheus_client", "starlette", "jinja2", "httpx"} & 
         "GET /hook?a=1&access_token=s3cret&b=2",
         "login(user='ada', password='s3cret and more')",
         """{"api_key": "s3cret", "id": 7}""",
+        *(
+            "password: s3cret",
+            "password = 's3cret'",
+            "X-Api-Key: s3cret",
+            "Authorization: Token s3cret",
+        ),
+        *(
+            '[["Authorization","s3cret"]]',
+            '{\\"password\\": \\"s3cret\\"}',
+            "?key=s3cret&sig=s3cret",
+        ),
+        *("postgres://u:s3cret/a@h/db", "{'tokens': ['a', 's3cret']}", "{'password': b'a s3cret'}"),
         "Authorization: Bearer s3cret.s3cret.s3cret",
         "sk_live_s3crets3crets3cret eyJs3crets3cret.s3crets3cret.s3cret",
     ],
@@ -111,7 +123,7 @@ def test_what_looks_like_a_secret_is_hidden(text):
 
 
 def test_other_text_stays_and_none_takes_long():
-    plain = "token_id=7 at https://example.com:8080/a?page=2, 'name': 'Ada'"
+    plain = "InvalidToken: expired, token_id=7 at https://example.com:8080/a?page=2, 'name': 'Ada'"
     assert redacted_text(plain) == plain
     began = time.process_time()
     for piece in ("a", "a=", "://a:", "eyJ", "password='", "Bearer "):
