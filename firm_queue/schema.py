@@ -65,13 +65,6 @@ jobs = _table(
     sa.Column("group_name", _NAME),
     sa.Column("unique_name", _NAME),
     sa.Column("batch_id", _KEY),
-    sa.Index("firm_queue_jobs_by_name", "name", "id"),
-    sa.Index(
-        "firm_queue_jobs_by_batch",
-        *("batch_id", "id"),
-        postgresql_where=sa.text("batch_id IS NOT NULL"),
-        sqlite_where=sa.text("batch_id IS NOT NULL"),
-    ),
 )
 
 scheduled = _executions("scheduled", sa.Index("firm_queue_scheduled_by_time", "due_at"))

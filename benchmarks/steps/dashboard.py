@@ -53,16 +53,14 @@ def pages() -> dict[str, float]:
         "overview": ["/", "/?range=24h"],
         "queues": ["/queues"],
         "jobs": ["/jobs", *(f"/jobs?state={state}" for state in states)],
-        "indexed": [
-            *("/jobs?name=rare", "/jobs?name=kind3", "/jobs?name=kind3&state=finished"),
-            *("/jobs?label=rare", f"/jobs?batch={queue.batches()[0].id}"),
+        "common": ["/jobs?name=kind3", "/jobs?label=rare", "/jobs?queue=queue3"],
+        "rare": [
+            *(f"/jobs?{name}=rare" for name in ("name", "queue", "group")),
+            *(f"/jobs?batch={queue.batches()[0].id}", "/jobs?name=kind3&state=finished", "/outbox"),
         ],
-        "unindexed": ["/jobs?queue=rare", "/jobs?group=rare"],
         "job": [f"/jobs/{queue.jobs(state=state, limit=1)[0].id}" for state in states],
         "failures": ["/failures", "/jobs?state=failed&name=failing&error=OSError"],
-        "workings": [
-            f"/{one}" for one in ("limits", "processes", "schedules", "batches", "outbox")
-        ],
+        "workings": [f"/{one}" for one in ("limits", "processes", "schedules", "batches")],
         "data": ["/performance", "/cache?key=page:7", "/channels"],
         "audit": [
             *("/audit", "/audit?actor=User:7", "/audit?action=order.", "/audit?action=none"),

@@ -1,7 +1,7 @@
 """Find jobs in the execution tables. A job that moves meanwhile is seen once.
 
-A filter that has an index of its own leads the way into tables that are large. A small table is
-quicker to read whole.
+A small table is read whole. Into large ones, a filter leads the way: a label by its index, and the
+others by one pass over the records. An index on the name would cost each enqueue a tenth.
 """
 
 import functools
@@ -18,12 +18,7 @@ from firm_queue.schema import TABLES, failures, jobs, labels
 
 _SMALL = 1000
 
-#: For each filter that can lead: the index, its first column, and its second, which is a job's id.
-_LEADS = {
-    "batch": ("firm_queue_jobs_by_batch", jobs.c.batch_id, jobs.c.id),
-    "label": ("firm_queue_labels_by_label", labels.c.label, labels.c.job_id),
-    "name": ("firm_queue_jobs_by_name", jobs.c.name, jobs.c.id),
-}
+_RECORDED = {"batch": jobs.c.batch_id, "group": jobs.c.group_name, "name": jobs.c.name}
 _LARGE = Statement(
     sa.select(
         *(
@@ -54,10 +49,14 @@ def executions(
     """The newest that match all `filters`: those of `Filters`, and id, ids and before."""
     tables = tuple(pair for pair in TABLES if pair[0] in states)
     params, names, rows = {**filters, "limit": limit}, frozenset(filters), []
-    if lead := next((name for name in _LEADS if name in filters), None):
+    if lead := next((name for name in ("label", *_RECORDED) if name in filters), None):
         is_large = dict(zip(TABLES, tx.rows(_LARGE)[0], strict=True))
         if large := tuple(pair for pair in tables if is_large[pair]):
-            found = tx.scan(_following(lead, large, names), {**params, "leads": [filters[lead]]})
+            found = (
+                tx.scan(_by_label(large, names), {**params, "labels": [filters[lead]]})
+                if lead == "label"
+                else tx.rows(_by_record(lead, large, names), params)
+            )
             rows += executions(tx, states, {"ids": [job for (job,) in found]}, limit)
             tables = tuple(pair for pair in tables if pair not in large)
     if tables:
@@ -103,19 +102,30 @@ def _reading(tables: Tables, filters: frozenset[str]) -> Statement:
 
 
 @functools.cache
-def _following(lead: str, tables: Tables, filters: frozenset[str]) -> Scan:
-    index, column, job_id = _LEADS[lead]
-    # Each subquery names the outer row by text: the Scan's FROM is not SQLAlchemy's to see.
+def _by_label(tables: Tables, filters: frozenset[str]) -> Scan:
+    label, job_id = labels.c.label, labels.c.job_id
+    where = sa.and_(one_of(label, "labels"), *_found_in(tables, job_id, filters - {"label"}))
+    order = descending_within(label, job_id)
+    return Scan(labels, "firm_queue_labels_by_label", [job_id], where, order)
+
+
+@functools.cache
+def _by_record(lead: str, tables: Tables, filters: frozenset[str]) -> Statement:
+    is_wanted = _RECORDED[lead] == param(lead, jobs.c.name)
+    wanted = sa.select(jobs.c.id).where(is_wanted, *_found_in(tables, jobs.c.id, filters - {lead}))
+    return Statement(wanted.order_by(jobs.c.id.desc()).limit(param("limit")))
+
+
+def _found_in(tables: Tables, job_id: sa.Column[str], filters: frozenset[str]) -> list[Expression]:
+    # Each subquery names the outer row by text: a Scan's FROM is not SQLAlchemy's to see.
     outer: Expression = sa.literal_column(f"{job_id.table.name}.{job_id.name}", job_id.type)
 
     def of_execution(name: str) -> Expression:
-        found = (sa.select(t.c[name]).where(t.c.job_id == outer) for _, t in tables)
+        found = (sa.select(table.c[name]).where(table.c.job_id == outer) for _, table in tables)
         return sa.func.coalesce(*(one.scalar_subquery() for one in found), sa.null())
 
-    others = [_condition(outer, of_execution, name) for name in sorted(filters - {lead})]
-    is_there = of_execution("queue").is_not(None)
-    where = sa.and_(one_of(column, "leads"), column.is_not(None), *others, is_there)
-    return Scan(column.table, index, [job_id], where, descending_within(column, job_id))
+    others = [_condition(outer, of_execution, name) for name in sorted(filters)]
+    return [*others, of_execution("queue").is_not(None)]
 
 
 def _condition(
@@ -129,9 +139,7 @@ def _condition(
         "before": job_id < value,
         "queue": of_execution("queue") == value,
         "until": of_execution("since") <= param("until"),
-        "name": recorded(jobs.c.name, job_id) == value,
-        "group": recorded(jobs.c.group_name, job_id) == value,
-        "batch": recorded(jobs.c.batch_id, job_id) == value,
+        **{one: recorded(column, job_id) == value for one, column in _RECORDED.items()},
         "error": last_error(job_id) == value,
         "label": labelled.correlate_except(label).scalar_subquery().is_not(None),
     }[name]

@@ -137,6 +137,9 @@ def test_a_search_among_many_jobs_reads_little_and_misses_nothing(queue, note, f
         def measure(tx, filters=filters):
             return effort(kind, tx, lambda: search.executions(tx, STATES, filters, 10))
 
-        assert queue._database.write(measure) < (40_000 if kind == "sqlite" else 4000), filters
+        # Each table is looked at for its size, and then a label spares the pass over the records.
+        most = 4000 if "label" in filters else 20_000
+        assert queue._database.write(measure) < most, filters
     assert [job.id for job in queue.jobs(label="rare", state="finished")] == [old[1].id]
+    assert queue.jobs(batch=batch, until=batch.created_at) == []
     assert queue.cancel_all(name="common") == 1200

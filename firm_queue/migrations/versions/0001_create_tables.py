@@ -76,15 +76,6 @@ def upgrade(op: Operations) -> None:
         unique_name=NAME,
         batch_id=KEY,
     )
-    op.create_index("firm_queue_jobs_by_name", "firm_queue_jobs", ["name", "id"])
-    in_one = sa.text("batch_id IS NOT NULL")
-    op.create_index(
-        "firm_queue_jobs_by_batch",
-        "firm_queue_jobs",
-        ["batch_id", "id"],
-        postgresql_where=in_one,
-        sqlite_where=in_one,
-    )
     if op.get_context().dialect.name == "postgresql":
         # The default compression takes several times as long as the rest of a large enqueue.
         op.execute("ALTER TABLE firm_queue_jobs ALTER COLUMN arguments SET STORAGE EXTERNAL")
