@@ -35,16 +35,16 @@ class Lender:
     @contextmanager
     def connection(self, heed: Callable[[], None]) -> Iterator[Connection]:
         """In a transaction. It waits as long as other jobs hold them all, unless `heed` raises."""
-        dialect = self.connector.dialect
+        loans = self.connector.dialect.loans
         with (
             self._checked_out(heed) as conn,
-            self.owned.lent_turn(partial(dialect.begin_lent, conn), heed),
+            self.owned.lent_turn(partial(loans.begin, conn), heed),
         ):
             driver = conn.connection.dbapi_connection
             try:
                 yield conn
             finally:
-                dialect.end_lent(driver)
+                loans.end(driver)
 
     def _checked_out(self, heed: Callable[[], None]) -> Connection:
         while True:

@@ -58,7 +58,7 @@ class Lent:
 
     def __init__(self, lender: Lender, borrower: Borrower) -> None:
         self._lender = lender
-        self._dialect = lender.connector.dialect
+        self._loans = lender.connector.dialect.loans
         self._borrower = borrower
         self._stack = ExitStack()
         self._lock = threading.RLock()
@@ -75,7 +75,7 @@ class Lent:
         with self._lock, suppress(Exception):  # it then ends when the block does
             if self._open:
                 self._is_aborted = True
-                self._dialect.abort_lent(*self._open, self._run_aside)
+                self._loans.abort(*self._open, self._run_aside)
 
     def __enter__(self) -> Connection:
         return self._stack.enter_context(self._transaction())
@@ -110,28 +110,28 @@ class Lent:
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
-        dialect = self._dialect
+        loans = self._loans
         with self._lender.connection(self._borrower.heed) as conn, self._opened(conn):
             transaction = conn.get_transaction()
             sa.event.listen(conn, "commit", self._guard_commit)
-            if dialect.commits_implicitly:
+            if loans.commits_implicitly:
                 sa.event.listen(conn, "before_cursor_execute", self._guard_statement)
             yield conn
-            if not (transaction and transaction.is_active and dialect.is_lent_whole(conn)):
+            if not (transaction and transaction.is_active and loans.is_whole(conn)):
                 raise ConfigurationError(
                     f"The transaction was rolled back inside its block. {_ADVICE} "
                     "Let a database error leave the block, or catch it round a savepoint."
                 )
             # From here on it holds a lock of ours, which a frozen process must not keep.
-            with dialect.limiting_silence(conn, self._lender.connector.stall_timeout):
+            with loans.limiting_silence(conn, self._lender.connector.stall_timeout):
                 self._borrower.write_last(conn)
                 self._may_commit = True
-                dialect.commit_lent(conn)
+                loans.commit(conn)
                 self._borrower.committed()
 
     @contextmanager
     def _opened(self, conn: Connection) -> Iterator[None]:
-        self._open = conn.connection.dbapi_connection, self._dialect.mark_lent(conn)
+        self._open = conn.connection.dbapi_connection, self._loans.mark(conn)
         try:
             yield
         finally:
@@ -146,7 +146,7 @@ class Lent:
             raise ConfigurationError(_ADVICE)
 
     def _guard_statement(self, conn: Connection, cursor: Any, sql: str, *rest: Any) -> None:
-        if (pattern := self._dialect.commits_implicitly) and (found := pattern.match(sql)):
+        if (pattern := self._loans.commits_implicitly) and (found := pattern.match(sql)):
             raise ConfigurationError(
                 f"On this database, {found[1]} would commit the transaction. Run it outside."
             )

@@ -26,7 +26,7 @@ def rows(database: Database, sizes: Sizes) -> list[Row]:
         Row(
             "dashboard",
             words,
-            "ms",
+            " ms",
             Target("under", 200),
             Figure(trial, f"{kind} slowest"),
             beside=(

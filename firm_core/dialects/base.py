@@ -5,16 +5,16 @@ from __future__ import annotations
 import enum
 import functools
 import re
-import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from firm_core.dialects import portable
+from firm_core.dialects.loans import Loans
 from firm_core.dialects.portable import KEYS, LIMIT
 from firm_core.errors import UnsupportedServer
 from firm_core.primitives import (
@@ -73,8 +73,7 @@ class Dialect(ABC):
     embedded: ClassVar[bool] = False
     #: Added to the error when the database stays locked.
     contention_advice: ClassVar[str] = "Look for a long transaction that holds a lock."
-    #: Matches a statement that commits the open transaction, and captures its verb.
-    commits_implicitly: ClassVar[re.Pattern[str] | None] = None
+    loans: ClassVar[Loans]
     #: Lists the triggers that this account can see.
     trigger_names: ClassVar[str]
     #: What an account needs to create one, and how a script for the database's own client says it.
@@ -133,47 +132,6 @@ class Dialect(ABC):
     @abstractmethod
     def begin(self, cursor: Cursor) -> None:
         """Start a write transaction in which each statement sees the latest commits."""
-
-    def begin_lent(self, conn: sa.Connection) -> None:
-        """Start a real transaction, even if the engine is set to autocommit."""
-        driver: Any = conn.connection.dbapi_connection
-        if getattr(driver, "get_autocommit", lambda: driver.autocommit)():
-            conn.execution_options(isolation_level="READ COMMITTED")
-        conn.begin()
-
-    def mark_lent(self, conn: sa.Connection) -> object:
-        """Prepare for the next two, and return what `abort_lent` needs."""
-        conn.exec_driver_sql("SAVEPOINT firm_lent")
-        return None
-
-    def is_lent_whole(self, conn: sa.Connection) -> bool:
-        """False if the database has rolled it back, and gone on as if nothing had happened."""
-        try:
-            conn.exec_driver_sql("RELEASE SAVEPOINT firm_lent")
-        except sa.exc.DBAPIError as error:
-            if error.connection_invalidated:
-                raise
-            return False
-        return True
-
-    @abstractmethod
-    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
-        """Is called from another thread."""
-
-    def hang_up(self, driver: Any) -> None:
-        with socket.socket(fileno=socket.dup(self.socket_of(driver))) as line:
-            line.shutdown(socket.SHUT_RDWR)
-
-    def commit_lent(self, conn: sa.Connection) -> None:
-        conn.commit()
-
-    def end_lent(self, driver: Any) -> None:
-        """Undo what SQLAlchemy does not know of, however the transaction has ended."""
-        return
-
-    def limiting_silence(self, conn: sa.Connection, seconds: float) -> AbstractContextManager[None]:
-        """In here, the server ends the open transaction if its client is silent for so long."""
-        return nullcontext()
 
     @abstractmethod
     def classify(self, error: Exception) -> Trouble: ...

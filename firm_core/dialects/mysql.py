@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Server, Trouble, require_version
+from firm_core.dialects.loans import MySQLLoans
 from firm_core.dialects.portable import KEYS, ROWS
 from firm_core.errors import DatabaseUnavailable
 from firm_core.primitives import Expression, Inserts, column_names, key_of, kind_of
@@ -37,14 +37,10 @@ _LONGEST_JSON = 4 * 2**20  # escaped, it still fits MariaDB's 16 MB packet
 
 class MySQL(Dialect):
     name = "mysql"
+    loans = MySQLLoans()
     drivers = ("pymysql", "mysqldb")
     now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     one_of = "{column} IN {members}"
-    commits_implicitly = re.compile(
-        r"\s*(ALTER|ANALYZE|BEGIN(?!\s+NOT)|COMMIT|CREATE|DROP|GRANT|LOCK|OPTIMIZE|RENAME|REVOKE"
-        r"|START|TRUNCATE)\b(?!\s+TEMPORARY)",
-        re.IGNORECASE,
-    )
     pinned_descending = "{column} DESC"  # MariaDB would sort for the other
     trigger_names = (
         "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
@@ -114,24 +110,6 @@ class MySQL(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN")
-
-    def mark_lent(self, conn: sa.Connection) -> object:
-        super().mark_lent(conn)
-        return conn.exec_driver_sql("SELECT CONNECTION_ID()").scalar()
-
-    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
-        run_aside(f"KILL CONNECTION {mark}")
-
-    @contextmanager
-    def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:
-        conn.exec_driver_sql(
-            f"SET @firm_wait = @@session.wait_timeout, wait_timeout = {math.ceil(seconds)}"
-        )
-        try:
-            yield
-        finally:
-            if not conn.invalidated:
-                conn.exec_driver_sql("SET wait_timeout = @firm_wait")
 
     def classify(self, error: Exception) -> Trouble:
         return _TROUBLES.get(_code(error), Trouble.OTHER)

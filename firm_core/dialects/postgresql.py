@@ -8,12 +8,13 @@ import select
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Server, Trouble, require_version
+from firm_core.dialects.loans import PostgreSQLLoans
 from firm_core.dialects.portable import ROWS, first_rows
 from firm_core.primitives import Firsts, Inserts, Keyed, Move, column_names
 from firm_core.statements import Params, Row, Statement, Template, as_json
@@ -45,6 +46,7 @@ _COPY_FROM_ROWS = 4  # it takes two round trips
 
 class PostgreSQL(Dialect):
     name = "postgresql"
+    loans = PostgreSQLLoans()
     drivers = ("psycopg", "psycopg2")
     now = "CAST(date_part('epoch', statement_timestamp()) * 1000000 AS bigint)"
     one_of = (
@@ -111,22 +113,6 @@ class PostgreSQL(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script(cursor.notes["begin"])
-
-    def mark_lent(self, conn: sa.Connection) -> object:
-        return None
-
-    def is_lent_whole(self, conn: sa.Connection) -> bool:
-        return True  # after an error, it refuses our last write
-
-    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
-        driver.cancel()
-        self.hang_up(driver)
-
-    @contextmanager
-    def limiting_silence(self, conn: sa.Connection, seconds: float) -> Iterator[None]:
-        limit = math.ceil(seconds * 1000)
-        conn.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
-        yield
 
     def classify(self, error: Exception) -> Trouble:
         state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Server, Trouble, require_version
+from firm_core.dialects.loans import SQLiteLoans
 from firm_core.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _WATCH_INTERVAL = 0.01
 
 class SQLite(Dialect):
     name = "sqlite"
+    loans = SQLiteLoans()
     drivers = ("pysqlite",)
     now = "(CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER) * 1000)"
     one_of = "{column} IN (SELECT value FROM json_each({members}))"
@@ -67,30 +69,6 @@ class SQLite(Dialect):
 
     def begin(self, cursor: Cursor) -> None:
         cursor.script("BEGIN IMMEDIATE")
-
-    def begin_lent(self, conn: sa.Connection) -> None:
-        # A transaction that reads first would fail at its first write, without waiting.
-        if not conn.in_transaction():
-            conn.begin()
-        driver: Any = conn.connection.dbapi_connection
-        if driver.in_transaction:  # the engine's own way of beginning
-            driver.execute("ROLLBACK")
-        driver.execute("BEGIN IMMEDIATE")
-
-    def abort_lent(self, driver: Any, mark: object, run_aside: Callable[[str], None]) -> None:
-        driver.interrupt()
-
-    def commit_lent(self, conn: sa.Connection) -> None:
-        driver: Any = conn.connection.dbapi_connection
-        conn.commit()
-        if getattr(driver, "autocommit", None) is True:  # its commit() does nothing
-            driver.execute("COMMIT")
-
-    def end_lent(self, driver: Any) -> None:
-        with suppress(sqlite3.ProgrammingError):  # it has been closed
-            if getattr(driver, "autocommit", None) is True and driver.in_transaction:
-                driver.execute("ROLLBACK")
-            driver.rollback()
 
     def classify(self, error: Exception) -> Trouble:
         code = getattr(error, "sqlite_errorcode", 0)
