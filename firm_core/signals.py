@@ -1,7 +1,8 @@
-"""Stop signals for a long-running command, caught from its first moment."""
+"""Stop signals for a long-running command, caught from its first moment, and how a child ended."""
 
 import os
 import signal
+import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -69,3 +70,10 @@ def stop_signals_held() -> Iterator[None]:
     finally:
         if before is not None:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def fate_of(process: "subprocess.Popen[bytes]") -> str:
+    """How it has ended, in words that follow its name."""
+    if (status := process.returncode) < 0:
+        return f"(pid {process.pid}) was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"(pid {process.pid}) exited with status {status}"

@@ -89,15 +89,16 @@ def get_batch(database: Database, batch: Batch | str) -> Batch:
 
 
 def list_batches(database: Database, limit: int, before: Batch | str | None) -> list[Batch]:
-    limit, start = page_size(limit, _PAGE_ON), _start("a batch", before)
+    limit = page_size(limit, _PAGE_ON)
+    start = None if before is None else _checked_id("before", "a batch", before)
     return database.read(partial(batches.page, limit=limit, before=start))
 
 
 def search(database: Database, filters: Filters, limit: int, before: Job | str | None) -> list[Job]:
     limit = page_size(limit, _PAGE_ON)
     conditions = _conditions(filters)
-    if start := _start("a job", before):
-        conditions["before"] = start
+    if before is not None:
+        conditions["before"] = _checked_id("before", "a job", before)
     states = _states(filters, STATES, STATES)
     return database.read(partial(read.search, filters=conditions, limit=limit, states=states))
 
@@ -146,10 +147,10 @@ def _change(
     return changed
 
 
-def _start(kind: str, before: object) -> str | None:
-    if before is not None and not keys.is_key(id_of(before)):
-        raise ConfigurationError(f"before must be {kind} or its id, not {before!r:.60}")
-    return None if before is None else id_of(before)
+def _checked_id(name: str, kind: str, given: object) -> str:
+    if not keys.is_key(key := id_of(given)):
+        raise ConfigurationError(f"{name} must be {kind} or its id, not {given!r:.60}")
+    return key
 
 
 def id_of(job: object) -> str:
@@ -186,8 +187,7 @@ def _conditions(filters: Mapping[str, object]) -> dict[str, Any]:
                 raise ConfigurationError(f"until is a datetime with a time zone, not {value!r:.60}")
             conditions[name] = to_moment(value)
         elif name == "batch" and value is not None:
-            if not keys.is_key(conditions.setdefault(name, id_of(value))):
-                raise ConfigurationError(f"batch must be a batch or its id, not {value!r:.60}")
+            conditions[name] = _checked_id(name, "a batch", value)
         elif name != "state" and value is not None:
             conditions[name] = checked_name(name, value)
     return conditions

@@ -4,16 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any
 
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
 from firm_queue.model.job import State
-from firm_queue.model.note import Note
-
-T = TypeVar("T")
+from firm_queue.model.note import Note, decoded
 
 
 @dataclass(frozen=True)
@@ -72,12 +68,3 @@ def entity_of(given: object) -> str:
 
 def attempts_in(notes: Sequence[Note]) -> tuple[Attempt, ...]:
     return tuple(decoded(one.value, Attempt) for one in notes if one.kind == "delivery")
-
-
-def encoded(value: object) -> str:
-    """As ASCII."""
-    return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
-
-
-def decoded(text: str, kind: type[T]) -> T:
-    return msgspec.json.decode(text, type=kind)

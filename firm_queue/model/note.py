@@ -2,11 +2,16 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
 
 from firm_core import codec, keys
 from firm_core.annotations import Shape, result_shape_of
+
+T = TypeVar("T")
 
 #: The most that one value may take.
 SIZE_LIMIT = 2**20
@@ -60,3 +65,12 @@ class Returned:
         if function is None or inspect.isbuiltin(function) or isinstance(function, type):
             return None
         return result_shape_of(function)
+
+
+def encoded(value: object) -> str:
+    """A record of ours, as ASCII JSON."""
+    return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+
+
+def decoded(text: str, kind: type[T]) -> T:
+    return msgspec.json.decode(text, type=kind)

@@ -14,9 +14,9 @@ from firm_core.errors import FirmError
 from firm_core.events import Event
 from firm_queue.definition import JobDefinition, JobOptions
 from firm_queue.errors import DependencyFailed, WorkerCrashed
-from firm_queue.model.entry import Attempt, Entry, Response, attempts_in, decoded, encoded
+from firm_queue.model.entry import Attempt, Entry, Response, attempts_in
 from firm_queue.model.job import Job, PreparedJob, State, Ties
-from firm_queue.model.note import Note
+from firm_queue.model.note import Note, decoded, encoded
 from firm_queue.model.retry import Retry
 from firm_queue.outbox.courier import Courier
 from firm_queue.outbox.errors import DeliveryRefused

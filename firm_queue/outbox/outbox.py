@@ -16,9 +16,10 @@ from firm_core.offloading import Offloader, twin
 from firm_core.quantities import Duration, interval, size
 from firm_core.text import refuse_unknown
 from firm_queue.errors import JobNotFound
-from firm_queue.model.entry import Entry, encoded, entity_of
+from firm_queue.model.entry import Entry, entity_of
 from firm_queue.model.job import Job, PreparedJob, State, Ties
 from firm_queue.model.limit import Limit
+from firm_queue.model.note import encoded
 from firm_queue.model.options import Key
 from firm_queue.model.retry import Retry, retry_rules
 from firm_queue.operations import id_of

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import ExitStack
 from time import monotonic
 
 from firm_core.errors import DatabaseError
@@ -9,7 +10,6 @@ from firm_core.roles import RoleLoop
 from firm_core.text import counted
 from firm_queue.roles.dispatcher import Dispatcher, Exit
 from firm_queue.roles.scheduler import Scheduler
-from firm_queue.running import probes
 from firm_queue.running.child import FAILED_TO_START, TIME_TO_LEAVE, Child
 from firm_queue.runtime import Runtime
 from firm_queue.store import register
@@ -46,7 +46,11 @@ class Supervisor:
 
     def run(self) -> None:
         self._live_until = monotonic() + self._settings.dead_after
-        with probes.answering(self._settings.probes, self):
+        with ExitStack() as stack:
+            if address := self._settings.probes:
+                from firm_queue.running.probes import answering  # it loads an HTTP server
+
+                stack.enter_context(answering(address, self))
             self._supervise()
 
     def _supervise(self) -> None:

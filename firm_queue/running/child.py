@@ -8,7 +8,6 @@ child is never an orphan.
 
 import math
 import os
-import signal
 import struct
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from contextlib import suppress
 
 from firm_core import keys
 from firm_core.console.apps import importing_for_good
-from firm_core.signals import StopSignals, stop_signals_held
+from firm_core.signals import StopSignals, fate_of, stop_signals_held
 
 FAILED_TO_START = 78
 #: Past its grace, a child gets this long to hand its jobs back before it is ended by force.
@@ -81,13 +80,6 @@ class Child:
             self._orders.add(order)
             with suppress(OSError):  # it has just ended
                 self._process.stdin.write(order)
-
-
-def fate_of(process: "subprocess.Popen[bytes]") -> str:
-    """How it has ended, in words that follow its name."""
-    if (status := process.returncode) < 0:
-        return f"(pid {process.pid}) was killed by signal {-status} ({signal.strsignal(-status)})"
-    return f"(pid {process.pid}) exited with status {status}"
 
 
 def _main(app: str, worker_id: str) -> None:

@@ -8,17 +8,15 @@ import sys
 import threading
 from contextlib import suppress
 from functools import cached_property
-from multiprocessing.connection import Pipe
 from time import monotonic
 from typing import Any
 
 import msgspec
 
-from firm_core.signals import stop_signals_held
+from firm_core.signals import fate_of, stop_signals_held
 from firm_queue.model.note import Note
 from firm_queue.model.outcome import Claim, Outcome, Report, crashed, released
 from firm_queue.running.attempt import Attempts
-from firm_queue.running.child import fate_of
 from firm_queue.running.host import Host
 from firm_queue.running.interrupt import PATIENCE
 from firm_queue.running.origin import Likeness, Origin, origin_of
@@ -37,6 +35,8 @@ class Cell:
     """It leads a process group, so that killing it also ends the programs that its job started."""
 
     def __init__(self, origin: Origin, worker_id: str) -> None:
+        from multiprocessing.connection import Pipe  # which most processes never need
+
         self.pipe, theirs = Pipe()
         with theirs, stop_signals_held():
             self.process = subprocess.Popen(

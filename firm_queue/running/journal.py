@@ -188,7 +188,7 @@ class _Write:
 
     @classmethod
     def of(cls, claim: Claim, note: Note) -> "_Write":
-        is_new = load(claim).get((note.kind, note.name)) != note.value
+        is_new = _is_new(claim, note)
 
         def work(tx: Transaction) -> bool:
             if held := fates.hold(tx, claim.id, host_of(claim).worker_id, got_further=is_new):
@@ -222,7 +222,10 @@ class _Write:
         if not is_held:
             raise Interrupted
         if note := self._note:
-            saved = load(self._claim)
-            if saved.get((note.kind, note.name)) != note.value:
+            if _is_new(self._claim, note):
                 self._claim.crashes = 0
-            saved[note.kind, note.name] = note.value
+            load(self._claim)[note.kind, note.name] = note.value
+
+
+def _is_new(claim: Claim, note: Note) -> bool:
+    return load(claim).get((note.kind, note.name)) != note.value

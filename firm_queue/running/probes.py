@@ -51,10 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def answering(address: tuple[str, int] | None, probed: Probed) -> Iterator[None]:
-    if address is None:
-        yield
-        return
+def answering(address: tuple[str, int], probed: Probed) -> Iterator[None]:
     try:
         server = _Server(address)
     except OSError as error:

@@ -3,7 +3,6 @@
 Workers never touch the row. Its lock only keeps a batch from ending while members are being added.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from firm_core.transactions import Transaction
 from firm_queue.errors import GONE, BatchEnded, BatchNotFound
 from firm_queue.model.batch import Batch, Callbacks, Counts, as_callback
 from firm_queue.model.job import PreparedJob
+from firm_queue.model.note import encoded
 from firm_queue.schema import batch_counts, batches, jobs
 from firm_queue.store import enqueue
 
@@ -71,7 +71,7 @@ def create(
     tx: Transaction, batch_id: str, name: str | None, callbacks: Mapping[str, PreparedJob]
 ) -> None:
     plan = Callbacks({when: as_callback(job, batch_id) for when, job in callbacks.items()})
-    tx.insert_many(batches, [_Row(batch_id, name, tx.now(), None, None, _encode(plan))])
+    tx.insert_many(batches, [_Row(batch_id, name, tx.now(), None, None, encoded(plan))])
 
 
 def hold_open(tx: Transaction, batch_id: str, *, for_member: bool) -> FirmError | None:
@@ -130,7 +130,7 @@ def settle(tx: Transaction) -> int:
                 due[job_id] = plan.waiting.pop(when)
         ended_at = None if counts.pending else moment
         idle_since = None if counts.failed else ended_at
-        changed.append(_Row(*row[:3], ended_at, idle_since, _encode(plan)))
+        changed.append(_Row(*row[:3], ended_at, idle_since, encoded(plan)))
     tx.insert_many(batch_counts, sums)
     _save(tx, changed)
     if due:
@@ -175,7 +175,3 @@ def _delete_parts(tx: Transaction, parts: Mapping[str, Sequence[Row]]) -> None:
 def _save(tx: Transaction, rows: Sequence[_Row]) -> None:
     for some in in_parts(rows, lambda row: len(row.callbacks)):
         tx.upsert_many(batches, some)
-
-
-def _encode(plan: Callbacks) -> str:
-    return json.dumps(msgspec.to_builtins(plan))  # as ASCII
