@@ -32,11 +32,13 @@ def cancel(task: asyncio.Task[None]) -> None:
 
 
 def whereabouts(thread: threading.Thread) -> str:
-    """The thread's stack from its job's function on."""
+    """The thread's stack from its job's function on. Empty if it only waits for a process."""
     frames = []
     for frame, line in traceback.walk_stack(top) if (top := _top_of(thread)) else ():
-        if frame.f_globals.get("__name__") == _CALL_THE_JOB[0]:
+        if (module := frame.f_globals.get("__name__")) == _CALL_THE_JOB[0]:
             break
+        if module == "firm_queue.running.isolation":
+            return ""
         frames.append((frame, line))
     return "".join(traceback.StackSummary.extract(reversed(frames)).format())
 

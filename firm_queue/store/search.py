@@ -1,6 +1,6 @@
 """Find jobs in the execution tables. A job that moves meanwhile is seen once.
 
-A small table is read whole. Into large ones, a filter leads the way: a label by its index, and the
+Small tables are read whole. If one is large, a filter leads the way: a label by its index, and the
 others by one pass over the records. An index on the name would cost each enqueue a tenth.
 """
 
@@ -48,19 +48,19 @@ def executions(
 ) -> list[Row]:
     """The newest that match all `filters`: those of `Filters`, and id, ids and before."""
     tables = tuple(pair for pair in TABLES if pair[0] in states)
-    params, names, rows = {**filters, "limit": limit}, frozenset(filters), []
+    params, names = {**filters, "limit": limit}, frozenset(filters)
     if lead := next((name for name in ("label", *_RECORDED) if name in filters), None):
         is_large = dict(zip(TABLES, tx.rows(_LARGE)[0], strict=True))
-        if large := tuple(pair for pair in tables if is_large[pair]):
+        if any(is_large[pair] for pair in tables):
+            # One statement for the small tables too, or a job could slip between the two.
+            tables = tuple(sorted(tables, key=lambda pair: not is_large[pair]))
             found = (
-                tx.scan(_by_label(large, names), {**params, "labels": [filters[lead]]})
+                tx.scan(_by_label(tables, names), {**params, "labels": [filters[lead]]})
                 if lead == "label"
-                else tx.rows(_by_record(lead, large, names), params)
+                else tx.rows(_by_record(lead, tables, names), params)
             )
-            rows += executions(tx, states, {"ids": [job for (job,) in found]}, limit)
-            tables = tuple(pair for pair in tables if pair not in large)
-    if tables:
-        rows += tx.rows(_reading(tables, names), params)
+            return executions(tx, states, {"ids": [job for (job,) in found]}, limit)
+    rows = tx.rows(_reading(tables, names), params)
     return sorted({row[0]: row for row in rows}.values(), reverse=True)[:limit]
 
 
