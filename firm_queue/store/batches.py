@@ -116,6 +116,9 @@ def settle(tx: Transaction) -> int:
     rest = sorted({*ids}.difference(row.id for row in rows))
     deleted = {*rest}.difference(key for key, *_ in tx.fetch(_READ, rest))
     parts, moment = _parts(tx, [*deleted, *(row.id for row in rows)]), tx.now()
+    # Another linker may have come between the look and the lock.
+    parts = {key: some for key, some in parts.items() if key in deleted or _has_news(some)}
+    rows = [row for row in rows if row.id in parts]
     _delete_parts(tx, parts)
     sums, changed = [], []
     due: dict[str, PreparedJob] = {}
@@ -149,7 +152,7 @@ def prune(tx: Transaction, retention: float) -> bool:
     callbacks = {job: row.id for row in rows for job in _decode(row.callbacks).enqueued.values()}
     parts, later = _parts(tx, ids), tx.now() + 10**6
     kept = {callbacks[job] for (job,) in tx.fetch(_JOBS, list(callbacks))}
-    kept |= {key for key, some in parts.items() if any(is_new for _, _, is_new, *_ in some)}
+    kept |= {key for key, some in parts.items() if _has_news(some)}
     _save(tx, [row._replace(idle_since=later) for row in rows if row.id in kept])
     tx.move(_DELETE, {"keys": [key for key in ids if key not in kept]})
     _delete_parts(tx, {key: some for key, some in parts.items() if key not in kept})
@@ -162,6 +165,10 @@ def _parts(tx: Transaction, ids: Collection[str]) -> dict[str, list[Row]]:
     for row in tx.rows(_PARTS, {"ids": ids}):
         found[row[1]].append(row)
     return found
+
+
+def _has_news(parts: Sequence[Row]) -> bool:
+    return any(is_new for _, _, is_new, *_ in parts)
 
 
 def _counts(parts: Sequence[Row]) -> Counts:

@@ -108,7 +108,8 @@ def test_l5_a_rate_holds_in_every_window_and_is_used(fleet, queue, ledger):
     times = sorted(one.at for one in ledger.starts())
     spans = [later - at for at, later in zip(times, times[count:], strict=False)]
     assert min(spans) >= per
-    assert sorted(spans)[len(spans) // 4] < per / 0.95  # a busy machine delays some
+    # A busy machine delays starts by as much as it would in a minute, where 5% is three seconds.
+    assert sorted(spans)[len(spans) // 4] < per + 0.3
     assert {job.attempts for job in queue.jobs(state="blocked", limit=500)} == {0}
     assert fleet.complaints == []
 
