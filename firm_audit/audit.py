@@ -33,9 +33,11 @@ from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events
+from firm_core.frameworks import INSTANCES
 from firm_core.offloading import Offloader, twin
 from firm_core.quantities import Duration, page_size
 from firm_core.upkeep import Upkeep
+from firm_core.urls import Location
 
 Model = TypeVar("Model", bound=type)
 Secret = str | bytes
@@ -89,6 +91,7 @@ class AuditLog:
             delay = min(chosen.prune_interval, _LOOK_FOR_OLD_EVENTS)
             self._upkeeps.append(upkeep("pruner", self._pruner.prune_if_due, delay=delay))
         settings_reader.report_strays(Settings, events.log)
+        INSTANCES.add(self)
 
     @property
     def _offload(self) -> Offloader:
@@ -97,6 +100,11 @@ class AuditLog:
     @property
     def _databases(self) -> list[Database]:
         return [self._database]
+
+    def _move_to(self, target: Target | Location) -> None:
+        self.close()
+        self._database.move_to(target)
+        self._sealer.forget()
 
     def __repr__(self) -> str:
         return f"<AuditLog on {self._database.connector.shown}>"
@@ -130,7 +138,10 @@ class AuditLog:
         correlation_id: CorrelationId | None = None,
         context: Mapping[str, object] | None = None,
     ) -> Block:
-        """A block whose events get these, unless they have their own. An inner block adds to it."""
+        """A block whose events get these, unless they have their own. An inner block adds to it.
+
+        `actor` may be a function, which is asked at each event: for a user who is known only later.
+        """
         return Block(self._recorder.scopes, Scope.checked(actor, correlation_id, context))
 
     def track(
@@ -163,7 +174,8 @@ class AuditLog:
     ) -> list[Event]:
         """Matching events, newest first. For the next page, pass the last one as `before`."""
         limit = page_size(limit, "Go on with before=, or use export.")
-        rows = self._reader.newest(Query.of(filters), limit, place_of(before))
+        reader = Reader(self._database.read_as_caller)
+        rows = reader.newest(Query.of(filters), limit, place_of(before))
         return [row.opened() for row in rows]
 
     def export(

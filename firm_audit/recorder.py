@@ -6,7 +6,7 @@ from functools import partial
 from firm_audit.model.draft import Details, Draft, Entry, Scope, draft, unchecked_draft
 from firm_audit.model.keyring import Keyring
 from firm_audit.model.ref import is_pending
-from firm_audit.scopes import Scopes
+from firm_audit.scopes import Block, Scopes
 from firm_audit.store import record
 from firm_core import borrowed
 from firm_core.batches import batches
@@ -31,34 +31,37 @@ class Recorder:
         database.wakeups.after_own_commits(wrote)
 
     def one(self, action: str, details: Details, conn: Conn) -> str:
-        if conn is not None and self._needs_flush(details):
+        scope, conn = self.scopes.current().settled(), self._database.joined(conn)
+        if conn is not None and _needs_flush(details, scope):
             _flush(borrowed.resolve(conn))
-        made = self._draft(action, details)
+        made = self._draft(scope, action, details)
         work = partial(record.one, draft=made)
         self._database.write(work, conn=conn, mode=Mode.AUTOCOMMIT, wake=conn is not None)
         self._wrote()
         return made.uid
 
     async def aone(self, action: str, details: Details, conn: Conn) -> str:
-        if conn is not None and self._needs_flush(details):
+        scope, conn = await self.scopes.current().asettled(), await self._database.ajoined(conn)
+        if conn is not None and _needs_flush(details, scope):
             await borrowed.call_with(borrowed.resolve(conn), _flush, self._database.offload)
-        made = self._draft(action, details)
+        made = self._draft(scope, action, details)
         work = partial(record.one, draft=made)
         await self._database.awrite(work, conn=conn, mode=Mode.AUTOCOMMIT, wake=True)
         self._wrote()
         return made.uid
 
     def many(self, entries: Iterable[Entry], conn: Conn) -> int:
-        _flush(borrowed.resolve(conn))
+        _flush(conn := borrowed.resolve(self._database.joined(conn)))
         spool = self._spooled(entries)
         self.write(spool.chunks, conn)
         return len(spool)
 
     async def amany(self, entries: Iterable[Entry], conn: Conn) -> int:
         database = self._database
-        if getattr(conn := borrowed.resolve(conn), "new", None):
+        if getattr(conn := borrowed.resolve(await database.ajoined(conn)), "new", None):
             await borrowed.call_with(conn, _flush, database.offload)
-        spool = await database.offload(self._spooled, entries)
+        with Block(self.scopes, await self.scopes.current().asettled()):
+            spool = await database.offload(self._spooled, entries)
         await database.awrite(lambda tx: record.many(tx, spool.chunks()), conn=conn, wake=True)
         self._wrote()
         return len(spool)
@@ -72,13 +75,9 @@ class Recorder:
         scope = Scope(None if anonymous else self.scopes.current().actor)
         return unchecked_draft(self.keyring, scope, action, {"data": data})
 
-    def _draft(self, action: str, details: Details) -> Draft:
+    def _draft(self, scope: Scope, action: str, details: Details) -> Draft:
         refuse_unknown("option", details, _DETAILS)
-        return draft(self.keyring, self.scopes.current(), action, details)
-
-    def _needs_flush(self, details: Details) -> bool:
-        parties = (details.get("actor"), details.get("subject"), self.scopes.current().actor)
-        return any(map(is_pending, parties))
+        return draft(self.keyring, scope, action, details)
 
     def _spooled(self, entries: Iterable[Entry]) -> Spool[Draft]:
         spool = Spool(Draft)
@@ -103,6 +102,10 @@ class Recorder:
 
 def chunked(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
     return batches(drafts, Draft.size, _CHUNK)
+
+
+def _needs_flush(details: Details, scope: Scope) -> bool:
+    return any(map(is_pending, (details.get("actor"), details.get("subject"), scope.actor)))
 
 
 def _flush(conn: Conn) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
+from itertools import cycle
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
 from firm_cache.errors import NotACounter
@@ -28,7 +29,9 @@ from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events
+from firm_core.frameworks import INSTANCES
 from firm_core.quantities import Duration, from_moment
+from firm_core.urls import Location
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,6 +69,7 @@ class Cache:
         self._fetcher = Fetcher(*parts, self._reader, events, chosen.fetch_timeout)
         self._memos: dict[str, Memo] = {}
         settings_reader.report_strays(Settings, events.log)
+        INSTANCES.add(self)
 
     @property
     def _databases(self) -> list[Database]:
@@ -74,6 +78,12 @@ class Cache:
     @property
     def namespace(self) -> str:
         return self._space.name
+
+    def _move_to(self, *targets: Target | Location) -> None:
+        """One for each shard, or one for all."""
+        for shard, target in zip(self._shards.all, cycle(targets)):
+            shard.move_to(target)
+        self._reader.forget()
 
     def __repr__(self) -> str:
         where = ", ".join(database.connector.shown for database in self._databases)
@@ -172,13 +182,21 @@ class Cache:
         """`set`, unless the key has a value. Of any number of callers, one gets True."""
         return self._writer.add(key, value, read_terms(self._space, options, Options))
 
-    def increment(self, key: str, by: int = 1, **options: Unpack[Options]) -> int:
-        """Add to a counter atomically, and return it. The options apply if it starts anew, at 0."""
-        return self._writer.increment(key, _whole(by), read_terms(self._space, options, Options))
+    def increment(
+        self, key: str, by: int = 1, *, existing: bool = False, **options: Unpack[Options]
+    ) -> int:
+        """Add to a counter atomically, and return it. The options apply if it starts anew, at 0.
 
-    def decrement(self, key: str, by: int = 1, **options: Unpack[Options]) -> int:
+        With `existing`, a key that has no value raises `KeyError`.
+        """
+        terms = read_terms(self._space, options, Options)
+        return self._writer.increment(key, _whole(by), None if existing else terms)
+
+    def decrement(
+        self, key: str, by: int = 1, *, existing: bool = False, **options: Unpack[Options]
+    ) -> int:
         """`increment`, downwards. It goes below zero."""
-        return self.increment(key, -_whole(by), **options)
+        return self.increment(key, -_whole(by), existing=existing, **options)
 
     def touch(self, key: str, **expiry: Unpack[Expiry]) -> bool:
         """Give a value a new expiry, or none, and make it young. Returns whether there was one."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
@@ -24,8 +25,10 @@ class Gatherer:
         self._waiting: deque[tuple[Address, str, asyncio.Future[Any]]] = deque()
         self._is_due = False
 
-    def get(self, address: Address, key: str) -> asyncio.Future[Any]:
+    def get(self, address: Address, key: str) -> Awaitable[Any]:
         """The value, or an `Absent`."""
+        if self._offload.framework:  # each caller may be in a transaction of its own
+            return self._offload(self._reader.read, key)
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((address, key, future))
         if not self._is_due:

@@ -45,7 +45,7 @@ class Reader:
         address = self._space.address(key)
         shard = self._shards.only or self._shards.of(address)
         # The quick way tells nothing of tags, or of the time left, which the local layer needs.
-        stored = read.HAS_TAGS if self._local or self._expects_tags else shard.peek_at(address)
+        stored = read.ASK_IN_FULL if self._local or self._expects_tags else shard.peek_at(address)
         if stored is None:
             value: Any = MISS
         elif stored is FAILED:
@@ -106,6 +106,10 @@ class Reader:
             self.hits += 1
             return value
         return MISS
+
+    def forget(self) -> None:
+        if self._local:
+            self._local.forget_all()
 
     def ticket(self) -> Ticket | None:
         """Take one before each read from a database."""

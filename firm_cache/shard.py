@@ -20,6 +20,7 @@ from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
 from firm_core.events import Events
 from firm_core.offloading import Offloader
 from firm_core.owned import Mode
+from firm_core.urls import Location
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class Shard:
         )
         #: The threads of async reads, which must not queue behind writes that are waiting.
         self.offload = Offloader(settings.pool_size)
+        self.offload.framework = self.database.framework
         self.evictor = Evictor(self.database, space, settings, events)
         self.renewer = Renewer(partial(self.attempt, key_hash=None, mode=Mode.WRITE))
         shown = self.database.connector.shown
@@ -73,6 +75,8 @@ class Shard:
         """`peek` for `read.value_alone`, written out because each call on its way counts."""
         if self._stalled and self._is_still_stalled():
             return FAILED
+        if self.database.framework and self.database.confining():
+            return read.ASK_IN_FULL
         started = time.monotonic()
         try:
             found: bytes | None = self.database.look_up(
@@ -106,6 +110,11 @@ class Shard:
         """For an async call, whose time has also passed while it waited for a thread."""
         if self._writes.is_stuck() and time.monotonic() - asked_at >= self._timeout / 2:
             raise self._writes.refusal()
+
+    def move_to(self, target: Target | Location) -> None:
+        self.close()
+        self.database.move_to(target)
+        self.offload.framework, self._stalled = self.database.framework, None
 
     def close(self) -> None:
         self.offload.close()

@@ -75,11 +75,12 @@ class Writer:
 
         return self._change(key, address, add, len(packed))
 
-    def increment(self, key: str, by: int, terms: Terms) -> int:
+    def increment(self, key: str, by: int, terms: Terms | None) -> int:
+        """Without `terms`, it starts no counter."""
         address = self._space.address(key)
 
         def increment(tx: Transaction, seen: Sighting, count: Any) -> Any:
-            if count is MISS:
+            if count is MISS and terms:
                 write.put(tx, self._space, {address: self._coder.pack(address, by)}, terms)
                 return by
             if type(count) is not int:
@@ -89,6 +90,8 @@ class Writer:
             return count + by
 
         count = self._change(key, address, increment)
+        if count is MISS:
+            raise KeyError("The key has no value to count on from.")
         if type(count) is not int:
             raise NotACounter(f"The key holds a {type(count).__name__}, so it cannot count.")
         return count
@@ -128,7 +131,7 @@ class Writer:
         def invalidate(shard: Shard) -> None:
             for some in batches(hashes):
                 work = partial(tags.invalidate, space=self._space, tags=some)
-                shard.write(work, Mode.AUTOCOMMIT, conn)
+                shard.write(work, Mode.AUTOCOMMIT, shard.database.joined(conn))
                 shard.evictor.wrote(invalidations=len(some))
 
         try:
@@ -148,8 +151,7 @@ class Writer:
         try:
             return sum(self._shards.each(clear))
         finally:
-            if self._local:
-                self._local.forget_all()
+            self._reader.forget()
 
     def _packed(self, items: Items) -> Iterable[_Packed]:
         for number, item in enumerate(items.items() if isinstance(items, Mapping) else items):

@@ -14,7 +14,7 @@ from firm_channel.inbox import Inbox
 from firm_channel.model.message import Message, Stored
 from firm_channel.subscription import Subscription
 from firm_core.events import Events
-from firm_core.offloading import Offloader
+from firm_core.offloading import Offloader, running_loop
 
 Callback = Callable[[Message], object]
 
@@ -31,10 +31,7 @@ class Callbacks:
 
     def attach(self, subscription: Subscription, inbox: Inbox, callback: Callback) -> None:
         """What is async runs on the caller's event loop, if there is one."""
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            loop = None
+        loop = running_loop()
         courier = _Courier(subscription, inbox, callback, self._events, loop)
         if loop and inspect.iscoroutinefunction(callback):
             self._tasks.add(task := loop.create_task(courier.serve_on_loop()))

@@ -9,7 +9,7 @@ from typing import TypedDict, Unpack
 from firm_channel.callbacks import Callback, Callbacks
 from firm_channel.inbox import Inbox
 from firm_channel.migrations import MIGRATIONS
-from firm_channel.model.message import Glimpse, Outgoing, checked_position
+from firm_channel.model.message import Glimpse, Message, Outgoing, checked_position
 from firm_channel.model.names import Interest, escaped
 from firm_channel.model.stats import Stats
 from firm_channel.post import Post
@@ -26,6 +26,7 @@ from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError, FirmError
 from firm_core.events import Events, check_callback
+from firm_core.frameworks import INSTANCES
 from firm_core.offloading import Offloader, twin
 from firm_core.owned import Mode
 from firm_core.quantities import Duration, from_moment, page_size, seconds
@@ -33,6 +34,7 @@ from firm_core.sequencer import Horizon
 from firm_core.spool import Spool
 from firm_core.text import refuse_unknown
 from firm_core.upkeep import Upkeep
+from firm_core.urls import Location
 
 Names = str | list[str] | tuple[str, ...] | set[str] | frozenset[str]
 Messages = Iterable[tuple[str, object]]
@@ -81,6 +83,7 @@ class Channel:
             "trimmer", self._trimmer.trim, events, chosen.timeout, delay=chosen.trim_interval
         )
         settings_reader.report_strays(Settings, events.log)
+        INSTANCES.add(self)
 
     @property
     def _offload(self) -> Offloader:
@@ -90,6 +93,10 @@ class Channel:
     def _databases(self) -> list[Database]:
         return [self._database]
 
+    def _move_to(self, target: Target | Location) -> None:
+        self.close()
+        self._database.move_to(target)
+
     def __repr__(self) -> str:
         return f"<Channel on {self._database.connector.shown}>"
 
@@ -97,18 +104,21 @@ class Channel:
 
     def broadcast(self, name: str, payload: object, *, conn: Conn = None) -> None:
         """Send `payload` to every subscriber of `name`, in any process."""
+        conn = self._database.joined(conn)
         work = partial(broadcast.one, message=Outgoing.of(name, payload), token=_token(conn))
         self._database.write(work, conn=conn, mode=Mode.AUTOCOMMIT, wake=True)
         self._sent(1)
 
     async def abroadcast(self, name: str, payload: object, *, conn: Conn = None) -> None:
         """`broadcast`, without blocking the event loop."""
+        conn = await self._database.ajoined(conn)
         work = partial(broadcast.one, message=Outgoing.of(name, payload), token=_token(conn))
         await self._database.awrite(work, conn=conn, mode=Mode.AUTOCOMMIT, wake=True)
         self._sent(1)
 
     def broadcast_many(self, messages: Messages, *, conn: Conn = None) -> int:
         """Send all of these `(name, payload)` pairs in their order, or none. Returns how many."""
+        conn = self._database.joined(conn)
         spool, token = _spooled(messages), _token(conn)
         self._database.write(
             lambda tx: broadcast.many(tx, spool.chunks(), token), conn=conn, wake=True
@@ -117,6 +127,7 @@ class Channel:
 
     async def abroadcast_many(self, messages: Messages, *, conn: Conn = None) -> int:
         """`broadcast_many`, without blocking the event loop. `messages` is read on a thread."""
+        conn = await self._database.ajoined(conn)
         spool, token = await self._offload(_spooled, messages), _token(conn)
         await self._database.awrite(
             lambda tx: broadcast.many(tx, spool.chunks(), token), conn=conn, wake=True
@@ -189,6 +200,16 @@ class Channel:
         newest = partial(read.newest, prefix=start, head=self.position(), limit=limit)
         return self._database.read(newest)
 
+    def history(
+        self, *names: Names, prefix: str | None = None, after: int = 0, limit: int = 100
+    ) -> list[Message]:
+        """The messages of these channels that are still kept, oldest first, without subscribing."""
+        interest, limit = Interest.of(names, prefix), page_size(limit, "Go on with after=.")
+        trimmed, head, _ = self._horizon()
+        positions = (max(checked_position(after) or 0, trimmed), head)
+        work = partial(read.between, interest=interest, positions=positions, limit=limit)
+        return [one.opened() for one in self._database.read(work)]
+
     def trim(self, older_than: Duration | None = None) -> int:
         """Delete the messages that are older than this, or than `retention`, and count them."""
         age = None if older_than is None else seconds("older_than", older_than)
@@ -211,6 +232,7 @@ class Channel:
     aposition = twin(position)
     astats = twin(stats)
     arecent = twin(recent)
+    ahistory = twin(history)
     atrim = twin(trim)
     amigrate = twin(migrate)
 

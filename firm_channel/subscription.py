@@ -34,6 +34,11 @@ class Subscription:
         """How far it has got. `subscribe(after=position)` goes on with no gap and no double."""
         return self._inbox.position
 
+    @property
+    def is_open(self) -> bool:
+        """False once it or its channel has been closed, or it has missed messages."""
+        return self._inbox.end is None
+
     def get(self, timeout: Duration | None = None) -> Message:
         """The next message. Raises `TimeoutError`, `MissedMessages` or `Unsubscribed`."""
         wait = self._checked(timeout)

@@ -76,7 +76,7 @@ class _Alchemy(Transaction):
         return self._connection.exec_driver_sql(sql, _unshown(params))
 
     def script(self, sql: str) -> list[Row]:
-        result = self._connection.exec_driver_sql(sql)
+        result = self._connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
         return [tuple(row) for row in result] if result.returns_rows else []
 
     def on_commit(self, callback: Callable[[], None]) -> None:

@@ -14,10 +14,11 @@ import sqlalchemy as sa
 from firm_core.dialects import dialect_named
 from firm_core.dialects.base import driver_for
 from firm_core.errors import ConfigurationError
+from firm_core.frameworks import Framework
 from firm_core.transactions import Cursor
 from firm_core.urls import Location, locate, open_engine, shown
 
-Target = str | sa.URL | os.PathLike[str] | sa.Engine | None
+Target = str | sa.URL | os.PathLike[str] | sa.Engine | Framework | None
 
 _CAN_POLL = hasattr(select, "poll")
 _connect_args: weakref.WeakKeyDictionary[sa.Dialect, dict[str, Any]] = weakref.WeakKeyDictionary()
@@ -33,8 +34,10 @@ class Connector:
     def __init__(
         self, target: Target | Location, stall_timeout: float, lock_timeout: float = 5
     ) -> None:
+        if isinstance(target, Framework):
+            target = target.locate()
         self.users_engine = target if isinstance(target, sa.Engine) else None
-        self._location: Location | None = None
+        self.location: Location | None = None
         if isinstance(target, sa.Engine):
             self.url, self.source = target.url, "an engine"
             _check(target)
@@ -46,8 +49,8 @@ class Connector:
                 "Its connections and sessions still work as conn=."
             )
         else:
-            self._location = target if isinstance(target, Location) else locate(target)
-            self.url, self.source = self._location.url, self._location.source
+            self.location = target if isinstance(target, Location) else locate(target)
+            self.url, self.source = self.location.url, self.location.source
         self.dialect = dialect_named(self.url.get_backend_name())
         self.shown = shown(self.url)
         self.stall_timeout = stall_timeout
@@ -62,8 +65,8 @@ class Connector:
     @property
     def engine(self) -> sa.Engine:
         if self._engine is None:
-            assert self._location is not None
-            self._engine = open_engine(self._location)
+            assert self.location is not None
+            self._engine = open_engine(self.location)
         return self._engine
 
     def is_drivers(self, error: BaseException) -> bool:
@@ -95,8 +98,8 @@ class Connector:
 
     def recipe(self) -> Callable[[], Target | Location]:
         """A way to reach this database from another process. It may still fail to pickle."""
-        if self._location is not None:
-            return partial(_same, self._location)
+        if self.location is not None:
+            return partial(_same, self.location)
         if self.engine.dialect not in _connect_args:
             # An engine shows its arguments only as it connects, which need not succeed.
             with suppress(Exception):

@@ -11,6 +11,7 @@ from firm_core.connector import Connector, Target
 from firm_core.dialects.base import Server
 from firm_core.errors import DatabaseUnavailable, MigrationNeeded, WrongConnection
 from firm_core.events import Events
+from firm_core.frameworks import Framework
 from firm_core.lending import Lender
 from firm_core.migrations import Migrations
 from firm_core.offloading import Offloader
@@ -44,16 +45,28 @@ class Database:
         notify: bool,
         lock_timeout: float = 5,
     ) -> None:
-        self.connector = connector = Connector(target, stall_timeout, lock_timeout)
         self.migrations = migrations
-        self.pool = Pool(connector, pool_size, timeout)
         self.offload = Offloader(pool_size)
-        self._owned = OwnedTransactions(connector, self.pool, timeout)
-        self.lender = Lender(connector, self.pool, self._owned)
-        self.wakeups = Wakeups(
-            migrations.package, connector, self._owned, self.offload, events, enabled=notify
-        )
+        self.wakeups = Wakeups(migrations.package, self.offload, events, enabled=notify)
         self._events = events
+        self._connect = partial(Connector, stall_timeout=stall_timeout, lock_timeout=lock_timeout)
+        self._timeout = timeout
+        self._open(target, pool_size)
+
+    def move_to(self, target: Target | Location) -> None:
+        """Use another database from now on. Nothing may be running on this one."""
+        self.close()
+        self._open(target, self.pool.size)
+
+    def _open(self, target: Target | Location, pool_size: int) -> None:
+        self.connector = connector = self._connect(target)
+        self.framework = self.offload.framework = target if isinstance(target, Framework) else None
+        #: What leads back here, whatever the environment says by then.
+        self.target = self.framework or connector.users_engine or connector.location
+        self.pool = Pool(connector, pool_size, self._timeout)
+        self._owned = OwnedTransactions(connector, self.pool, self._timeout)
+        self.lender = Lender(connector, self.pool, self._owned)
+        self.wakeups.use(connector, self._owned)
         self._dialect = connector.dialect
         self._migrates_itself = self._dialect.embedded and connector.users_engine is None
         self._identity = self._dialect.identity_from(connector.url)
@@ -68,7 +81,32 @@ class Database:
 
         With `within`, give up after that long, even on a server that has stopped answering.
         """
+        if self.framework and (conn := self.confining()):
+            return self.write(work, conn=conn)
         return self._run(work, Mode.READ, patient, within)
+
+    def read_as_caller(self, work: Work[T]) -> T:
+        """`read`, which also sees what has joined the framework's open transaction."""
+        conn = self.joined(None)
+        return self.read(work) if conn is None else self.write(work, conn=conn)
+
+    def joined(self, conn: Conn) -> Conn:
+        """For a call that takes `conn=`: without one, the framework's open transaction."""
+        return self.framework.transaction() if conn is None and self.framework else conn
+
+    async def ajoined(self, conn: Conn) -> Conn:
+        if conn is None and self.framework and (detour := await self.framework.detour()):
+            return await detour(self.framework.transaction)
+        return conn
+
+    def confining(self) -> Conn:
+        """The framework's open transaction, if nothing can work beside it. All calls then join it.
+
+        It may hold SQLite's one write lock, or be a test's, whose rows never commit.
+        """
+        if self.framework and (conn := self.framework.transaction()):
+            return conn if self._dialect.embedded or self.framework.is_under_test(conn) else None
+        return None
 
     def look_up(self, statement: Statement, key: int, check: bytes, within: float) -> Any:
         """The quickest `read`: one value, by a statement that has just these two parameters."""
@@ -89,7 +127,7 @@ class Database:
 
         With `wake`, roles that are waiting for work hear of the commit.
         """
-        if conn is None:
+        if conn is None and not (self.framework and (conn := self.confining())):
             result = self._run(work, mode, True, within)
             if wake:
                 self.wakeups.committed()

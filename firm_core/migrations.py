@@ -5,8 +5,9 @@ connection run the same statements. A revision's `upgrade(op)` is handed its ope
 leaves alembic's global `op` to the user's own history.
 """
 
+import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -86,6 +87,14 @@ class Migrations:
             pieces += [dialect.trigger_script.format(sql=sql) for sql in triggers]
         return "".join(f"{piece}\n\n" for piece in pieces)
 
+    def dropping(self, dialect: Dialect, tables: Iterable[str]) -> list[str]:
+        """The statements that undo every revision."""
+        names = self.triggers(dialect.name)
+        return [
+            *(f"DROP TABLE IF EXISTS {table}" for table in (self.version_table, *tables)),
+            *(sql.format(name=name) for name in names for sql in dialect.after_dropping_trigger),
+        ]
+
     def _current(self, tx: Transaction) -> str | None:
         if not tx.dialect.has_table(tx, self.version_table):
             return None
@@ -98,6 +107,7 @@ class Migrations:
             "(version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
         )
 
+    @functools.cache  # noqa: B019, as there is one of these for each package
     @_without_alembics_log()
     def _statements(self, dialect: Dialect, current: str | None) -> list[str]:
         from alembic.operations import Operations

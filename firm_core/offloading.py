@@ -4,10 +4,12 @@ import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from firm_core import forking
 from firm_core.crew import Crew
+from firm_core.frameworks import Framework
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,6 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 #: A future, and its result or its error.
 Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    return asyncio._get_running_loop()
 
 
 def settle(outcomes: list[Outcome]) -> None:
@@ -44,6 +50,8 @@ class Offloader:
     """Its threads are ours, so a stalled database cannot fill the loop's default executor."""
 
     def __init__(self, threads: int) -> None:
+        #: If it has a transaction open for the caller, a call runs on that transaction's thread.
+        self.framework: Framework | None = None
         self._threads = threads
         forking.now_and_in_child(self._reset)
 
@@ -51,6 +59,9 @@ class Offloader:
         self._crew = Crew(self._threads)
 
     async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if self.framework and (detour := await self.framework.detour()):
+            result: T = await detour(partial(function, *args, **kwargs))
+            return result
         context, loop = contextvars.copy_context(), asyncio.get_running_loop()
         future: asyncio.Future[T] = loop.create_future()
 

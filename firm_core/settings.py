@@ -16,7 +16,7 @@ Parser = Callable[[str, Any], Any]
 
 #: Each package answers for the variables under its own prefix.
 _PREFIXES = ("FIRM_QUEUE_", "FIRM_CACHE_", "FIRM_CHANNEL_", "FIRM_AUDIT_", "FIRM_DASHBOARD_")
-_SHARED = ("FIRM_DATABASE_URL", "FIRM_APP", "FIRM_LOG_LEVEL", "FIRM_LOG_FORMAT")
+_SHARED = ("FIRM_DATABASE_URL", "FIRM_APP", "FIRM_APP_PATH", "FIRM_LOG_LEVEL", "FIRM_LOG_FORMAT")
 
 
 class Settings(Protocol):

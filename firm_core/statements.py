@@ -1,5 +1,6 @@
 """Statements that are built once with SQLAlchemy Core and compiled once for each driver."""
 
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,25 @@ class Driver:
 
     compiler: sa.Dialect
     pack: Callable[[Collection[Key]], object]
+    #: How its SQL asks for the time.
+    now: str
+
+
+class _Clock:
+    """For tests: how far ahead of the database's clock the statements of this process are."""
+
+    def __init__(self) -> None:
+        self.ahead = 0
+        self.readers: weakref.WeakSet[Statement] = weakref.WeakSet()
+
+    def set_ahead(self, microseconds: int) -> None:
+        if microseconds != self.ahead:
+            self.ahead = microseconds
+            for statement in list(self.readers):
+                statement._compiled.clear()
+
+
+CLOCK = _Clock()
 
 
 class Compiled:
@@ -40,6 +60,8 @@ class Compiled:
         assert isinstance(compiled, SQLCompiler)
         binds = {name: bind for bind, name in compiled.bind_names.items()}
         self.sql = compiled.string
+        if CLOCK.ahead:
+            self.sql = self.sql.replace(driver.now, f"({driver.now} + {CLOCK.ahead})")
         self._order = compiled.positiontup
         self._constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self._sets = [name for name, bind in binds.items() if isinstance(bind.type, Members)]
@@ -69,7 +91,10 @@ class Statement:
         try:
             return self._compiled[driver]
         except KeyError:
-            return self._compiled.setdefault(driver, Compiled(self.clause, driver))
+            compiled = Compiled(self.clause, driver)
+            if driver.now in compiled.sql:
+                CLOCK.readers.add(self)
+            return self._compiled.setdefault(driver, compiled)
 
 
 class Template(sa.ColumnElement[Any]):

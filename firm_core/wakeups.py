@@ -19,26 +19,19 @@ COALESCE = 0.02
 
 
 class Wakeups:
-    def __init__(
-        self,
-        topic: str,
-        connector: Connector,
-        owned: OwnedTransactions,
-        offload: Offloader,
-        events: Events,
-        *,
-        enabled: bool,
-    ) -> None:
+    def __init__(self, topic: str, offload: Offloader, events: Events, *, enabled: bool) -> None:
         self._topic = topic
-        self._connector = connector
-        self._dialect = connector.dialect
-        self._owned = owned
         self._offload = offload
         self._events = events
         self._enabled = enabled
         self._local: tuple[Callable[[], None], ...] = ()
         self._quiet_until = 0.0
         self._ending: weakref.WeakSet[RoleLoop] = weakref.WeakSet()
+
+    def use(self, connector: Connector, owned: OwnedTransactions) -> None:
+        self._connector = connector
+        self._dialect = connector.dialect
+        self._owned = owned
 
     @property
     def hears_every_commit(self) -> bool:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from firm_queue.model.job import Job as Job
     from firm_queue.model.job import PreparedJob as PreparedJob
     from firm_queue.model.job import Progress as Progress
+    from firm_queue.model.job import Run as Run
     from firm_queue.model.limit import Limit as Limit
     from firm_queue.model.limit import Rate as Rate
     from firm_queue.model.overview import Activity as Activity
@@ -68,7 +69,7 @@ else:
         ],
         ".middleware": ["OutgoingJob"],
         ".model.batch": ["Batch"],
-        ".model.job": ["Failure", "Job", "PreparedJob", "Progress"],
+        ".model.job": ["Failure", "Job", "PreparedJob", "Progress", "Run"],
         ".model.limit": ["Limit", "Rate"],
         ".model.overview": ["Activity", "FailureGroup", "LimitInfo", "QueueInfo", "WorkerInfo"],
         ".model.retry": ["Retry"],

@@ -45,6 +45,8 @@ class JobOptions(TypedDict, total=False):
     timeout: Duration | None
     #: Run it in a child process. By default, a `def` job with a timeout does.
     isolated: bool | None
+    #: Keep when and where each attempt started, for `Job.runs`.
+    record_runs: bool
 
 
 class JobDefinition(Enqueuer[P], Generic[P, R]):
@@ -64,6 +66,7 @@ class JobDefinition(Enqueuer[P], Generic[P, R]):
         by_default = bool(self.timeout) and not is_async
         self.is_isolated = by_default if isolated is None else switch("isolated", isolated)
         self.lane = LOOP if is_async and not self.is_isolated else THREAD
+        self.records_runs = switch("record_runs", options.get("record_runs", False))
         self.retry = retry_rules(options.get("retry"))
         self.discard_on = error_types("discard_on", options.get("discard_on", ()))
         self.on_failure = options.get("on_failure")

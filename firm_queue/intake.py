@@ -26,12 +26,14 @@ class Intake:
         self._queue = queue
 
     def one(self, job: PreparedJob, conn: Conn) -> Job:
+        conn = self._database.joined(conn)
         with self._around([job]) as (job,):
             single = self._single(job, conn)
             self._database.write(single.write, conn=conn, mode=single.mode, wake=not job.delay)
             return single.job()
 
     async def aone(self, job: PreparedJob, conn: Conn) -> Job:
+        conn = await self._database.ajoined(conn)
         with self._around([job]) as (job,):
             single = self._single(job, conn)
             await self._database.awrite(
@@ -40,6 +42,7 @@ class Intake:
             return single.job()
 
     def many(self, jobs: Iterable[PreparedJob], conn: Conn, joining: Joining | None = None) -> Bulk:
+        conn = self._database.joined(conn)
         with self._around(_checked(jobs, joining)) as outgoing:
             bulk = Bulk.spooled(self._queue, outgoing, conn, joining)
             if bulk or joining:
@@ -49,7 +52,7 @@ class Intake:
     async def amany(
         self, jobs: Iterable[PreparedJob], conn: Conn, joining: Joining | None = None
     ) -> Bulk:
-        jobs = _checked(jobs, joining)
+        jobs, conn = _checked(jobs, joining), await self._database.ajoined(conn)
         if self._middleware.on_enqueue:  # it needs them all, and they must not be read on the loop
             jobs = await self._database.offload(list, jobs)
         with self._around(jobs) as outgoing:

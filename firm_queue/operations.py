@@ -46,7 +46,7 @@ class Filters(TypedDict, total=False):
 
 def get(database: Database, job: Job | str) -> Job:
     job_id = id_of(job)
-    found = keys.is_key(job_id) and database.read(
+    found = keys.is_key(job_id) and database.read_as_caller(
         partial(read.search, filters={"id": job_id}, limit=1)
     )
     if not found:
@@ -57,7 +57,7 @@ def get(database: Database, job: Job | str) -> Job:
 def get_many(database: Database, jobs: Iterable[Job | str]) -> list[Job]:
     ids = {job_id for job_id in map(_listed_id, jobs) if keys.is_key(job_id)}
     page_size(len(ids) or 1, "Get them in parts.")
-    return database.read(partial(read.by_ids, wanted=ids))
+    return database.read_as_caller(partial(read.by_ids, wanted=ids))
 
 
 def not_found(job_id: str) -> JobNotFound:
@@ -82,7 +82,8 @@ def over_time(
 def get_batch(database: Database, batch: Batch | str) -> Batch:
     batch_id = id_of(batch)
     if not (
-        found := keys.is_key(batch_id) and database.read(partial(batches.read, ids=[batch_id]))
+        found := keys.is_key(batch_id)
+        and database.read_as_caller(partial(batches.read, ids=[batch_id]))
     ):
         raise batches.not_found(batch_id)
     return found[0]
@@ -100,7 +101,9 @@ def search(database: Database, filters: Filters, limit: int, before: Job | str |
     if before is not None:
         conditions["before"] = _checked_id("before", "a job", before)
     states = _states(filters, STATES, STATES)
-    return database.read(partial(read.search, filters=conditions, limit=limit, states=states))
+    return database.read_as_caller(
+        partial(read.search, filters=conditions, limit=limit, states=states)
+    )
 
 
 def change_listed(database: Database, how: change.Change, jobs: Jobs) -> int:

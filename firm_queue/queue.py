@@ -11,9 +11,11 @@ from firm_core.connector import Target
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.events import Events, Hook, check_callback
+from firm_core.frameworks import INSTANCES
 from firm_core.names import checked_name, supersedes
 from firm_core.offloading import Offloader, twin
 from firm_core.quantities import Duration, count, page_size
+from firm_core.urls import Location
 from firm_queue import operations, scheduling
 from firm_queue.definition import JobDefinition, JobOptions, check_options
 from firm_queue.enqueuer import Enqueuer, Recipe
@@ -81,6 +83,7 @@ class Queue:
         #: As a command has named it, for the processes of isolated jobs.
         self._app: str | None = None
         settings_reader.report_strays(Settings, self._events.log)
+        INSTANCES.add(self)
 
     @property
     def _offload(self) -> Offloader:
@@ -89,6 +92,9 @@ class Queue:
     @property
     def _databases(self) -> list[Database]:
         return [self._database]
+
+    def _move_to(self, target: Target | Location) -> None:
+        self._database.move_to(target)
 
     def __repr__(self) -> str:
         return f"<Queue on {self._database.connector.shown}>"
@@ -314,22 +320,25 @@ class Queue:
         self, name: str, timing: Timing, job: PreparedJob, *, conn: Conn = None
     ) -> Schedule:
         """Add a schedule, or change the one of this name. With the same times, no tick is lost."""
-        return self._database.write(scheduling.setting(self._plans, name, timing, job), conn=conn)
+        work = scheduling.setting(self._plans, name, timing, job)
+        return self._database.write(work, conn=self._database.joined(conn))
 
     async def aschedule(
         self, name: str, timing: Timing, job: PreparedJob, *, conn: Conn = None
     ) -> Schedule:
         """`schedule`, without blocking the event loop."""
         work = scheduling.setting(self._plans, name, timing, job)
-        return await self._database.awrite(work, conn=conn)
+        return await self._database.awrite(work, conn=await self._database.ajoined(conn))
 
     def unschedule(self, name: str, *, conn: Conn = None) -> bool:
         """Remove a schedule, and say whether there was one. The jobs that it has made stay."""
-        return self._database.write(scheduling.removing(self._plans, name), conn=conn)
+        work = scheduling.removing(self._plans, name)
+        return self._database.write(work, conn=self._database.joined(conn))
 
     async def aunschedule(self, name: str, *, conn: Conn = None) -> bool:
         """`unschedule`, without blocking the event loop."""
-        return await self._database.awrite(scheduling.removing(self._plans, name), conn=conn)
+        work = scheduling.removing(self._plans, name)
+        return await self._database.awrite(work, conn=await self._database.ajoined(conn))
 
     def schedules(self) -> list[Schedule]:
         return self._database.read(partial(scheduling.listed, declared=self._plans))

@@ -1,7 +1,10 @@
 """An event on its way in: checked, encoded and signed before anything is written."""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, Required, TypedDict
 from uuid import UUID
 
@@ -19,6 +22,7 @@ LARGEST_CONTEXT = 8 * 2**10
 CorrelationId = str | int | UUID
 
 _NOBODY = (None, None, None)
+_FUNCTIONS = (FunctionType, MethodType, partial)
 
 
 class Details(TypedDict, total=False):
@@ -51,6 +55,21 @@ class Scope:
         stored_correlation(related)
         text = _encoded("context", {} if context is None else _as_dict(context), LARGEST_CONTEXT)
         return cls(actor, related, codec.decode(text))
+
+    def settled(self) -> "Scope":
+        """With the actor that its function names now."""
+        if type(self.actor) not in _FUNCTIONS:
+            return self
+        if inspect.iscoroutine(actor := self.actor()):  # type: ignore[operator]
+            actor.close()
+            raise ConfigurationError("The context's actor is known only to `await arecord(...)`.")
+        return replace(self, actor=actor)
+
+    async def asettled(self) -> "Scope":
+        if type(self.actor) not in _FUNCTIONS:
+            return self
+        actor = self.actor()  # type: ignore[operator]
+        return replace(self, actor=await actor if inspect.iscoroutine(actor) else actor)
 
     def within(self, outer: "Scope") -> "Scope":
         return Scope(
@@ -94,7 +113,9 @@ def draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draf
 
 def unchecked_draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draft:
     """`draft`, for the log's own actions too."""
-    actor, subject = _either(details.get("actor"), scope.actor), details.get("subject")
+    if (actor := details.get("actor")) is None:
+        actor = scope.settled().actor
+    subject = details.get("subject")
     data, context = details.get("data"), scope.context
     if (own := details.get("context")) is not None:
         context = {**context, **_as_dict(own)}

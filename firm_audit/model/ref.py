@@ -113,6 +113,7 @@ def type_of(kind: type) -> str:
     mapper: Any = getattr(kind, "__mapper__", None)
     while mapper and mapper.inherits and not mapper.concrete:
         mapper = mapper.inherits
+    kind = getattr(getattr(kind, "_meta", None), "concrete_model", None) or kind  # Django's proxy
     return str((mapper.class_ if mapper else kind).__name__)
 
 

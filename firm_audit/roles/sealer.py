@@ -45,8 +45,8 @@ class Sealer:
         return sealed
 
     def head(self) -> Head:
-        seen = self._seen
-        self._seen = head = self._reader.run(seal.head)
+        seen, head = self._seen, self._reader.run(seal.head)
+        self._seen = seen if self._database.confining() else head  # which may yet roll back
         if head != seen and head.position <= seen.position:
             problem = (
                 f"The chain ends at position {head.position}, and no longer has the seal that "
@@ -55,6 +55,9 @@ class Sealer:
             self._events.error("The sealer goes on", Tampered(problem, head.position + 1))
         self._require_key(head.signature, head.position)
         return head
+
+    def forget(self) -> None:
+        self._seen = Head()
 
     def _next(self, head: Head, horizon: Horizon) -> Seal | None:
         """Over positions that follow each other. What is amiss with them is for `verify` to say."""

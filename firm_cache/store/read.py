@@ -15,7 +15,7 @@ from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
 
 #: What `value_alone` gives in place of a value that takes more checking.
-HAS_TAGS = b""
+ASK_IN_FULL = b""
 #: A bulk read first leaves out values above this size, so that its memory and time are bounded.
 _SMALL = 16 * 2**10
 

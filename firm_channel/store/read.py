@@ -83,6 +83,16 @@ def newest(tx: Transaction, prefix: str, head: int, limit: int) -> list[Glimpse]
     ]
 
 
+def between(
+    tx: Transaction, interest: Interest, positions: tuple[int, int], limit: int
+) -> list[Stored]:
+    (after, through), sieve, found = positions, by_interest(interest), list[Stored]()
+    while after < through and len(found) < limit:
+        some = page(tx, sieve, interest.covers, (after, through), (limit - len(found), 2**62))
+        found, after = found + some.messages, some.through
+    return found
+
+
 def page(
     tx: Transaction,
     sieve: Sieve,

@@ -101,7 +101,8 @@ def load(app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = 
 
 
 def follows_environment(found: Any) -> bool:
-    return all(one.connector.source not in ("code", "an engine") for one in found._databases)
+    sources = ("default", "DATABASE_URL", "FIRM_DATABASE_URL")
+    return all(one.connector.source in sources for one in found._databases)
 
 
 def checked_url(url: str | None) -> str | None:
@@ -117,14 +118,15 @@ def choose_database(url: str | None) -> None:
 
 
 def import_module(name: str, app: str) -> ModuleType:
-    """Import from the working directory."""
+    """Import from the working directory, or a folder in `FIRM_APP_PATH`."""
     folder = Path.cwd()
     if name.endswith(".py"):
         folder, name = import_path(Path(name))
     name = name.removeprefix("./").replace("/", ".")
     if not all(name.split(".")):
         raise ConfigurationError(f"{app!r} must look like shop.jobs:queue, from this directory.")
-    for entry in (os.getcwd(), str(folder)):
+    more = filter(None, reversed(os.environ.get("FIRM_APP_PATH", "").split(os.pathsep)))
+    for entry in (os.getcwd(), *more, str(folder)):
         if entry not in sys.path:
             sys.path.insert(0, entry)
     try:

@@ -79,6 +79,7 @@ class Dialect(ABC):
     #: What an account needs to create one, and how a script for the database's own client says it.
     trigger_rights: ClassVar[str] = "the right to change the schema"
     trigger_script: ClassVar[str] = "{sql};"
+    after_dropping_trigger: ClassVar[tuple[str, ...]] = ()
 
     # Templates, for `firm_core.sql` and for the primitives below.
     now: ClassVar[str]
@@ -160,7 +161,7 @@ class Dialect(ABC):
             for sql in statements:
                 self.change_schema(tx, sql)
         except Exception as error:
-            if self.classify(error) is not Trouble.FORBIDDEN:
+            if self.classify(getattr(error, "orig", error)) is not Trouble.FORBIDDEN:
                 raise
             return False
         return True
@@ -283,7 +284,7 @@ def driver_for(dialect: Dialect, compiler: sa.Dialect, paramstyle: str | None = 
 
 @functools.cache
 def _driver(dialect: Dialect, compiler: Any, paramstyle: str) -> Driver:
-    return Driver(compiler(paramstyle=paramstyle), dialect.pack)
+    return Driver(compiler(paramstyle=paramstyle), dialect.pack, dialect.now)
 
 
 def require_version(product: str, found: str, oldest: tuple[int, ...]) -> None:

@@ -68,7 +68,6 @@ class LibpqCursor(Cursor):
         self._pq = self.connection.pgconn
         self._loader = Transformer(self.connection)
         self._names: dict[str, bytes] = {}
-        self._lookups: dict[Statement, bytes] = {}
         self._sleeps_left = self._backoff = 0
         self._readable = select.poll()
         self._readable.register(self._pq.socket, select.POLLIN)
@@ -84,10 +83,8 @@ class LibpqCursor(Cursor):
         return _Result(self._reply(None), self._loader)
 
     def look_up(self, statement: Statement, key: int, check: bytes, within: float) -> Any:
-        if not (name := self._lookups.get(statement)):
-            value = super().look_up(statement, key, check, within)
-            self._lookups[statement] = self._names.get(statement.compiled(self.driver).sql, b"")
-            return value
+        if not (name := self._names.get(statement.compiled(self.driver).sql)):
+            return super().look_up(statement, key, check, within)
         self._pq.send_query_prepared(name, [_as_bigint(key), check], _BOTH_BINARY, _BINARY)
         if self._sleeps_left:
             self._sleeps_left -= 1

@@ -141,7 +141,7 @@ class MySQL(Dialect):
         try:
             tx.script(sql)
         except Exception as error:
-            if _code(error) not in _ALREADY_THERE:
+            if _code(getattr(error, "orig", error)) not in _ALREADY_THERE:
                 raise
 
     def pack(self, members: Collection[Key]) -> object:

@@ -57,6 +57,7 @@ class PostgreSQL(Dialect):
     listens = True
     trigger_names = "SELECT tgname::text FROM pg_trigger WHERE pg_table_is_visible(tgrelid)"
     trigger_rights = "TRIGGER on the tables, CREATE on their schema and USAGE of plpgsql"
+    after_dropping_trigger = ("DROP FUNCTION IF EXISTS {name}()",)
     select_first = "SELECT {columns} FROM {table} WHERE {where} ORDER BY {order} LIMIT {limit}"
     # The second condition keeps a plan from stale statistics to the index.
     numbering = (

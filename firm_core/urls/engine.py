@@ -36,7 +36,9 @@ def open_engine(location: Location) -> Engine:
     if driver == "psycopg" and location.pooled:
         arguments["prepare_threshold"] = None
     url = url.difference_update_query(("pgbouncer", "ssl_mode", *TLS_FILES))
-    engine = create_engine(url, poolclass=NullPool, connect_args=arguments)
+    engine = create_engine(
+        url, poolclass=NullPool, connect_args={**arguments, **location.arguments}
+    )
     engine.url = location.url  # so that an engine made from this one's URL cannot lose its TLS
     refuse_plain_text(engine, location)
     return engine

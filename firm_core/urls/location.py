@@ -1,7 +1,8 @@
 """Choose the database and bring its URL into one form."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from sqlalchemy import URL
 
@@ -23,6 +24,8 @@ class Location:
 
     url: URL
     source: str
+    #: For the driver's `connect`, as they are.
+    arguments: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def pooled(self) -> bool:
@@ -33,9 +36,8 @@ class Location:
         return f"Location({shown(self.url)!r}, source={self.source!r})"
 
 
-def locate(given: str | URL | os.PathLike[str] | None) -> Location:
+def locate(given: str | URL | os.PathLike[str] | None, source: str = "code") -> Location:
     """Check and normalise a URL, or the environment's. Nothing is opened, imported or created."""
-    source = "code"
     if given is None:
         source, given = _from_environment()
     try:

@@ -83,6 +83,16 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
+class Run:
+    """One attempt of a job that has `record_runs`."""
+
+    attempt: int
+    worker: str
+    #: By the worker's clock.
+    started_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     """What a job last said of how far it is."""
 
@@ -135,6 +145,8 @@ class Job(Bound):
     progress: Progress | None = None
     #: The names of its saved steps, oldest first.
     steps: tuple[str, ...] = ()
+    #: With `record_runs`: the attempts that have ended, oldest first.
+    runs: tuple[Run, ...] = ()
 
     def result(self, timeout: Duration | None = None) -> Any:
         """Wait for the job to end, and return what it returned. See `Queue.result`."""

@@ -18,7 +18,7 @@ SIZE_LIMIT = 2**20
 
 #: A "refusal" stands in for a result that could not be stored, and says why.
 Kind = Literal[
-    "result", "refusal", "progress", "step", "cursor", "attachment", "delivery", "response"
+    "result", "refusal", "progress", "step", "cursor", "attachment", "delivery", "response", "run"
 ]
 
 

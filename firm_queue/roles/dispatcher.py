@@ -33,11 +33,11 @@ class Exit:
 class Dispatcher:
     """Any number can run at once."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, announcer: Announcer | None = None) -> None:
         self._database = runtime.database
         self._settings = settings = runtime.settings
         self._hooks = HookThread(runtime.events)
-        self._announcer = Announcer(runtime, self._hooks)
+        self._announcer = announcer or Announcer(runtime, self._hooks.call)
         self._linker = Linker(runtime, self._announcer)
         self._role = RoleLoop(
             "dispatcher", self.tick, runtime.events, at_end=self._recover_last_exits

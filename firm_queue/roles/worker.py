@@ -20,6 +20,7 @@ from firm_queue.running import oversight
 from firm_queue.running.announcer import Announcer
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.floor import Floor
+from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.running.host import Host
 from firm_queue.running.lifespan import Lifespan
 from firm_queue.running.pacer import Pacer
@@ -59,7 +60,7 @@ class Worker:
         self._floor = Floor(runtime, host, self._loop, self.role.wake)
         self._oversight = oversight.Oversight(runtime, self._floor)
         self._hooks = HookThread(runtime.events, self._loop.run)
-        self._announcer = Announcer(runtime, self._hooks)
+        self._announcer = Announcer(runtime, self._hooks.call)
         self._linker = Linker(runtime, self._announcer)
         self._pacer = Pacer()
         self._code = Request([], {})
@@ -74,9 +75,10 @@ class Worker:
         emit = partial(events.emit, call=partial(events.call, run=self._loop.run), worker=self.id)
         with closing(self._loop), closing(self._oversight):
             emit("worker_started", f"Worker {self.id} (pid {os.getpid()}) serves {queues}")
-            self._tenure = Tenure(self._runtime, self.id, meanwhile=self._floor.start)
+            heartbeat = Heartbeat(self._runtime).with_stand_in(self.id)
+            self._tenure = Tenure(self._runtime, self.id, heartbeat, meanwhile=self._floor.start)
             wakeups = self._runtime.database.wakeups
-            with closing(self._tenure.heartbeat), wakeups.calling(self._hear):
+            with closing(heartbeat), wakeups.calling(self._hear):
                 self.role.run()
                 self._leave()
             self._linker.finish(timeout=1)

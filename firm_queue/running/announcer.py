@@ -1,9 +1,8 @@
 """Turns recorded outcomes into log lines, events, `on_failure` calls and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from firm_core.events import HookThread
 from firm_core.text import nearest
 from firm_queue.model.outcome import Claim, Outcome
 from firm_queue.running.current import RunningJob
@@ -13,16 +12,19 @@ from firm_queue.store.claim import load_arguments
 
 
 class Announcer:
-    def __init__(self, runtime: Runtime, hooks: HookThread) -> None:
+    def __init__(self, runtime: Runtime, call: Callable[..., None], *, meters: bool = True) -> None:
+        """`call` takes a hook and its arguments."""
         self._runtime = runtime
-        self._hooks = hooks
+        self._call = call
+        self._meters = meters
         self.meter = Meter(runtime.database)
 
     def emit(self, name: str, message: str, **details: Any) -> None:
-        self._runtime.events.emit(name, message, call=self._hooks.call, **details)
+        self._runtime.events.emit(name, message, call=self._call, **details)
 
     def outcomes(self, outcomes: Sequence[Outcome]) -> None:
-        self.meter.add(outcomes)
+        if self._meters:
+            self.meter.add(outcomes)
         heard = self._runtime.events.is_heard("job_finished")
         for outcome in outcomes:
             if heard or outcome.state != "finished" or outcome.report:
@@ -36,7 +38,7 @@ class Announcer:
         event, what = news
         if report and outcome.state == "finished":
             message = f"Job {claim.name} {claim.id} has finished, but raised after its commit"
-            self._hooks.call(self._runtime.events.error, message, report.exception)
+            self._call(self._runtime.events.error, message, report.exception)
         if outcome.state == "blocked" and (
             similar := nearest(claim.name, self._runtime.definitions)
         ):
@@ -44,7 +46,7 @@ class Announcer:
         job = self._runtime.definitions.get(claim.name)
         on_failure = job.on_failure if job and outcome.state == "failed" else None
         if claim.arguments is None:
-            self._hooks.call(self._load, claim)
+            self._call(self._load, claim)
         running = RunningJob.of(claim)
         self.emit(
             event,
@@ -64,7 +66,7 @@ class Announcer:
             duration=outcome.ended - outcome.started,
         )
         if on_failure and report:
-            self._hooks.call(on_failure, running, report.exception)
+            self._call(on_failure, running, report.exception)
 
     def _load(self, claim: Claim) -> None:
         claim.arguments = self._runtime.database.read(lambda tx: load_arguments(tx, claim.id))

@@ -1,12 +1,13 @@
 """One run of one job. Whatever the job raises becomes an outcome."""
 
 import inspect
+import json
 import os
 import random
 import sys
 import traceback
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, time_ns
 from typing import NoReturn
 
 from firm_core.errors import DatabaseError, UnstorableValue
@@ -42,6 +43,8 @@ class Attempts:
         if claim.arguments is None:
             self._load(claim)
         job = self._definitions[claim.name]
+        if job.records_runs:
+            self._note_run(claim)
         if job.is_isolated and (outcome := self.elsewhere(claim)):
             return outcome
         if not self.start(claim):
@@ -64,6 +67,8 @@ class Attempts:
         if not self.start(claim):
             return released(claim)
         job, result = self._definitions[claim.name], None
+        if job.records_runs:
+            self._note_run(claim)
         try:
             args, kwargs = job.arguments.decode(claim.arguments or "")
             if self._middleware.on_run:
@@ -96,6 +101,10 @@ class Attempts:
         if where:
             error.add_note(f"It was stopped here:\n{where}")
         return self._judge(claim, error)
+
+    def _note_run(self, claim: Claim) -> None:
+        run = (attempt := claim.attempts + 1, self._host.worker_id, time_ns() // 1000)
+        claim.note(Note("run", str(attempt), json.dumps(run)))
 
     def _settled(self, result: object) -> object:
         # An `async def` behind a plain decorator looks like a `def`, and has not run yet.

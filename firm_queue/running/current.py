@@ -51,6 +51,11 @@ class RunningJob:
         return self._claim.group
 
     @property
+    def worker(self) -> str:
+        """The id of the worker that runs it."""
+        return host_of(self._claim).worker_id
+
+    @property
     def tick(self) -> datetime | None:
         """The time for which a schedule made this job."""
         return self.meta.get(TICK)

@@ -162,19 +162,25 @@ class Running:
 
     def _is_drained(self, tx: Transaction) -> bool:
         pools = self._runtime.settings.queues
-        wants = [Want(pool, lane, 1) for pool in pools for lane in (THREAD, LOOP)]
 
         def any_claimed() -> bool:
             return any(pool.serves(name) for name in census.claimed_queues(tx) for pool in pools)
 
-        def is_due(due: agenda.Agenda) -> bool:
-            return due.any_links or due.any_debounced or due.next_job < 0
-
         # In the order of a job's life, and claimed at both ends, so that no move slips between.
-        return not (
-            any_claimed()
-            or is_due(agenda.read(tx))
-            or review.is_unsettled(tx)
-            or has_work(tx, Request(wants, self._runtime.lanes()))
-            or any_claimed()
-        )
+        return not (any_claimed() or has_more(tx, self._runtime) or any_claimed())
+
+
+def one_of_each(runtime: Runtime) -> list[Want]:
+    return [Want(pool, lane, 1) for pool in runtime.settings.queues for lane in (THREAD, LOOP)]
+
+
+def has_more(tx: Transaction, runtime: Runtime) -> bool:
+    """Whether a job is ready for these roles, or would be after a dispatcher's tick."""
+    due = agenda.read(tx)
+    return (
+        due.any_links
+        or due.any_debounced
+        or due.next_job < 0
+        or review.is_unsettled(tx)
+        or has_work(tx, Request(one_of_each(runtime), runtime.lanes()))
+    )

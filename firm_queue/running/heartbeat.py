@@ -20,10 +20,14 @@ from firm_queue.store import register
 class Heartbeat:
     """Every exchange is a heartbeat, so a busy worker sends no other."""
 
-    def __init__(self, runtime: Runtime, worker_id: str) -> None:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._interval = runtime.settings.heartbeat_interval
         self._beaten_at = self._told_at = monotonic()
         self._stand_in: StandIn | None = None
+
+    def with_stand_in(self, worker_id: str) -> "Heartbeat":
+        runtime = self._runtime
         try:
             target = runtime.database.connector.recipe()
             beat = _Beat(target, worker_id, runtime.settings.dead_after)
@@ -34,6 +38,7 @@ class Heartbeat:
                 "the GIL for over dead_after will make it look dead. Pass the queue a URL.",
                 error,
             )
+        return self
 
     @property
     def due_in(self) -> float:

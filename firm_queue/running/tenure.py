@@ -25,8 +25,10 @@ _LONGEST_QUEUING = 6
 
 
 class Tenure:
-    def __init__(self, runtime: Runtime, worker_id: str, meanwhile: Callable[[], None]) -> None:
-        self.heartbeat = Heartbeat(runtime, worker_id)
+    def __init__(
+        self, runtime: Runtime, worker_id: str, heartbeat: Heartbeat, meanwhile: Callable[[], None]
+    ) -> None:
+        self.heartbeat = heartbeat
         #: The exchange that is not known to have committed. After an error it must be run again.
         self.pending: Exchange | None = None
         self.rulebook = runtime.rulebook()

@@ -12,12 +12,13 @@ from firm_core.transactions import Transaction
 from firm_queue.model.note import Kind, Note, key_of
 from firm_queue.schema import notes
 
+_BRIEF = ("progress", "delivery", "run")
 _OF_JOBS = Fetch(notes, list(notes.c["noted_at", "kind", "name", "value"]))
 _IN_BRIEF = Fetch(
     notes,
     [
         *notes.c["noted_at", "kind", "name"],
-        sa.case((notes.c.kind.in_([constant("progress"), constant("delivery")]), notes.c.value)),
+        sa.case((notes.c.kind.in_([*map(constant, _BRIEF)]), notes.c.value)),
     ],
 )
 _ONE = Statement(
@@ -46,7 +47,7 @@ def of_jobs(tx: Transaction, ids: Sequence[str]) -> dict[str, list[Note]]:
 
 
 def in_brief(tx: Transaction, ids: Sequence[str]) -> dict[str, list[Note]]:
-    """`of_jobs`, with no value but those of progress and deliveries."""
+    """`of_jobs`, with no value but those of progress, deliveries and runs."""
     return _by_job(tx.fetch(_IN_BRIEF, ids))
 
 

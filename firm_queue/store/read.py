@@ -13,7 +13,7 @@ from firm_core.quantities import from_moment
 from firm_core.sql import one_of
 from firm_core.statements import Row, Statement
 from firm_core.transactions import Transaction
-from firm_queue.model.job import STATES, Failure, Job, Progress, State
+from firm_queue.model.job import STATES, Failure, Job, Progress, Run, State
 from firm_queue.model.semaphore import Slots, Turn
 from firm_queue.schema import failures, jobs, labels
 from firm_queue.store import links, notes, semaphores, uniques
@@ -106,6 +106,9 @@ def _with_links(tx: Transaction, found: list[Job]) -> list[Job]:
             ]
             steps = tuple(one.name for one in some if one.kind == "step")
             job = replace(job, progress=progress[0] if progress else None, steps=steps)
+            if runs := sorted(json.loads(one.value) for one in some if one.kind == "run"):
+                ended = (Run(n, by, from_moment(at)) for n, by, at in runs if n <= job.attempts)
+                job = replace(job, runs=tuple(ended))
         if after := awaiting.get(job.id):
             reason = f"it runs after job {after[0]}, which is {states.get(after[0], 'gone')}"
             reason += f", and {len(after) - 1:,} more" * (len(after) > 1)
