@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 @click.command()
 @apps.app_argument
 @apps.database_option
+@click.option("--reload", is_flag=True, help="For development: restart when a .py file changes.")
 @flags.for_settings(Settings)
 @logs.options
-def start(app: str, database_url: str | None) -> None:
+def start(app: str, database_url: str | None, reload: bool) -> None:
     """Run workers for APP, such as shop.jobs:queue, until stopped.
 
     SIGTERM or Ctrl-C lets running jobs end within the shutdown grace. A second one, or SIGQUIT,
@@ -32,6 +33,11 @@ def start(app: str, database_url: str | None) -> None:
     """
     signals = StopSignals()
     apps.choose_database(database_url)
+    if reload:
+        from firm_queue.commands.reloader import Reloader
+
+        Reloader(app).run(signals)
+        return
     first = Child(app)  # now, so that it loads SQLAlchemy while this process does
     click.get_current_context().call_on_close(first.dismiss)
     from firm_queue.roles.supervisor import Supervisor
