@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import click
 
 from firm_core.console import apps
-from firm_core.errors import MigrationNeeded
+from firm_core.errors import ConfigurationError, MigrationNeeded
 
 KINDS = {"queue": "Queue", "cache": "Cache", "channel": "Channel", "audit": "AuditLog"}
 
@@ -27,16 +27,26 @@ class Found(NamedTuple):
         return self.is_declared or self.source._databases[0].has_tables()
 
 
+def kinds() -> dict[str, Any]:
+    return {
+        package: getattr(importlib.import_module(f"firm_{package}"), name)
+        for package, name in KINDS.items()
+    }
+
+
+def checked(objects: Sequence[Any], taker: str) -> Sequence[Any]:
+    if not objects or not all(isinstance(one, tuple(kinds().values())) for one in objects):
+        raise ConfigurationError(f"Give {taker} your Queue, Cache, Channel or AuditLog.")
+    return objects
+
+
 def find(app: str | None, url: str | None) -> list[Found]:
     """Every package, whether it has tables or not. They are closed with the command."""
     with apps.importing_for_good():
-        kinds = {
-            package: getattr(importlib.import_module(f"firm_{package}"), name)
-            for package, name in KINDS.items()
-        }
-    own = apps.load(app, url, list(kinds.values())) if app else []
+        classes = kinds()
+    own = apps.load(app, url, list(classes.values())) if app else []
     found = []
-    for package, kind in kinds.items():
+    for package, kind in classes.items():
         found += [Found(package, one, True) for one in own if isinstance(one, kind)]
         # A package that the module does not show may be used elsewhere, on the same environment.
         if not any(isinstance(one, kind) for one in own) and (

@@ -1,0 +1,34 @@
+"""What the web frameworks' integrations share."""
+
+import os
+import re
+import sys
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from firm_audit import AuditLog
+
+_REQUEST_ID = re.compile(r"[\w.:=+/@-]{1,200}", re.ASCII)
+
+
+def request_scope(
+    audit: AuditLog, actor: Callable[[], object], request_id: str | None, address: str | None
+) -> AbstractContextManager[None]:
+    """It leaves out the path, which may hold a token. A client chooses its own `request_id`."""
+    is_usable = request_id and _REQUEST_ID.fullmatch(request_id)
+    return audit.context(
+        actor=actor,
+        correlation_id=request_id if is_usable else uuid.uuid4().hex,
+        context={"address": address[:100]} if address else None,
+    )
+
+
+def run_command(arguments: Sequence[str], app: str, name: str) -> Any:
+    """`firm`, on the objects of the module `app`, which each worker process imports for itself."""
+    from firm_contrib.cli import main
+
+    own = [path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix))]
+    os.environ.update(FIRM_APP=app, FIRM_APP_PATH=os.pathsep.join(own))
+    return main.main(arguments, prog_name=name)
