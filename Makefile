@@ -1,4 +1,4 @@
-# Every target sets up what it needs in $(VENV). Only Python 3.11+ and make are required.
+# Every target sets up what it needs in $(VENV). Only Python 3.15+ and make are required.
 PYTHON ?= python3
 VENV ?= .venv
 # More than most machines have cores to spare, because the tests mostly wait.
@@ -28,8 +28,8 @@ dev: $(VENV)/installed-dev
 
 # The target is pip because a venv that failed halfway already has its python.
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
-	"firm needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 15) else \
+	"firm needs Python 3.15 or later. Name one, as in: make PYTHON=python3.15 $(MAKECMDGOALS)")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip

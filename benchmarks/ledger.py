@@ -24,13 +24,13 @@ class Ledger:
         self.started_at = memoryview(_map(directory / "stamps")).cast("d")
 
     @classmethod
-    def create(cls, directory: Path, jobs: int) -> "Ledger":
+    def create(cls, directory: Path, jobs: int) -> Ledger:
         (directory / "runs").write_bytes(bytes(jobs or 1))  # An empty file cannot be mapped.
         (directory / "stamps").write_bytes(bytes(8 * STAMPS))
         return cls(directory)
 
     @classmethod
-    def inherited(cls) -> "Ledger":
+    def inherited(cls) -> Ledger:
         return cls(Path(os.environ["BENCH_DIRECTORY"]))
 
     def mark(self, number: int) -> None:

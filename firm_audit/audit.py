@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TextIO, TypeVar, Unpack
+from typing import TextIO, Unpack
 
 from firm_audit import export as exporting
 from firm_audit.eraser import Eraser
@@ -38,8 +38,8 @@ from firm_core.offloading import Offloader, twin
 from firm_core.quantities import Duration, page_size
 from firm_core.upkeep import Upkeep
 from firm_core.urls import Location
+lazy from firm_audit.orm import listeners, registry
 
-Model = TypeVar("Model", bound=type)
 Secret = str | bytes
 
 _STALL_TIMEOUT = 10
@@ -144,7 +144,7 @@ class AuditLog:
         """
         return Block(self._recorder.scopes, Scope.checked(actor, correlation_id, context))
 
-    def track(
+    def track[Model: type](
         self,
         model: Model,
         *,
@@ -157,13 +157,11 @@ class AuditLog:
         Fields whose names say that they hold a secret are redacted, unless they are in `reveal`.
         A class has one log and one set of rules, so a later call takes the place of this one.
         """
-        from firm_audit.orm import listeners
 
         listeners.track(model, self._recorder, exclude=exclude, redact=redact, reveal=reveal)
         return model
 
     def untrack(self, model: type) -> None:
-        from firm_audit.orm import registry
 
         registry.remove(model)
 

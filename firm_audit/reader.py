@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from firm_audit.model.event import Row
 from firm_audit.model.query import Place, Query
@@ -13,8 +13,6 @@ from firm_audit.store import read
 from firm_core.ahead import ahead
 from firm_core.batches import batches
 from firm_core.transactions import Transaction
-
-T = TypeVar("T")
 
 #: Hears how much is done, and how much there is.
 Progress = Callable[[int, int], object]
@@ -25,7 +23,7 @@ _MOST_ACTIONS = 100
 
 
 class _Run(Protocol):
-    def __call__(self, work: Callable[[Transaction], T], /) -> T: ...
+    def __call__[T](self, work: Callable[[Transaction], T], /) -> T: ...
 
 
 class Reader:
@@ -33,7 +31,7 @@ class Reader:
         self.run = run
 
     @classmethod
-    def within(cls, tx: Transaction) -> "Reader":
+    def within(cls, tx: Transaction) -> Reader:
         return cls(lambda work: work(tx))
 
     def newest(self, query: Query, limit: int, past: Place | None = None) -> Iterator[Row]:

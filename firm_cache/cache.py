@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from itertools import cycle
-from typing import Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, Unpack, overload
 
 from firm_cache.errors import NotACounter
 from firm_cache.fetcher import Fetcher
@@ -32,9 +32,6 @@ from firm_core.events import Events
 from firm_core.frameworks import INSTANCES
 from firm_core.quantities import Duration, from_moment
 from firm_core.urls import Location
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _PARAMETERS = ("database", "namespace", "coder", "shards", "on_error")
 
@@ -111,7 +108,7 @@ class Cache:
         """`get_many`, without blocking the event loop."""
         return await self._shards.all[0].offload(self._reader.get_many, keys)
 
-    def fetch(self, key: str, compute: Callable[[], T], **options: Unpack[FetchOptions]) -> T:
+    def fetch[T](self, key: str, compute: Callable[[], T], **options: Unpack[FetchOptions]) -> T:
         """The value, from `compute()` if there is none. One caller computes, across processes.
 
         The others wait for it, or get the old value if that expired less than `stale` ago.
@@ -120,7 +117,7 @@ class Cache:
         value: T = self._fetcher.fetch(key, _checked(compute), terms)
         return value
 
-    async def afetch(
+    async def afetch[T](
         self, key: str, compute: Callable[[], Awaitable[T]], **options: Unpack[FetchOptions]
     ) -> T:
         """`fetch`, without blocking the event loop. `compute` is called on it, and awaited."""
@@ -129,9 +126,9 @@ class Cache:
         return value
 
     @overload
-    def memoize(self, function: Callable[P, T], /) -> Memoized[P, T]: ...
+    def memoize[**P, T](self, function: Callable[P, T], /) -> Memoized[P, T]: ...
     @overload
-    def memoize(
+    def memoize[**P, T](
         self,
         /,
         *,
@@ -263,7 +260,7 @@ class Cache:
     amigrate = twin(migrate)
 
 
-def _checked(compute: T) -> T:
+def _checked[T](compute: T) -> T:
     if not callable(compute):
         raise ConfigurationError(
             f"compute must be a function, not a {type(compute).__name__}: write `lambda: ...`."

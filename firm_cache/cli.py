@@ -1,9 +1,6 @@
 """`firm cache`. Until a command runs it imports nothing heavy, so that help is quick."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,9 +8,10 @@ from firm_cache.settings import Settings
 from firm_core.console import apps, flags, logs, output
 from firm_core.signals import StopSignals
 from firm_core.text import counted, printable
-
-if TYPE_CHECKING:
-    from firm_cache.cache import Cache
+lazy from firm_cache.cache import Cache
+lazy from firm_cache.model.coder import LARGEST_VALUE
+lazy from firm_core import codec
+lazy from firm_core.standalone import Standalone
 
 _LIMITS = ("max_age", "max_size", "max_entries")
 
@@ -60,8 +58,6 @@ def stats(source: Cache, as_json: bool) -> None:
 @_with_cache
 def get(source: Cache, key: str, as_json: bool) -> None:
     """Print the value of KEY. The exit status is 1 if there is none."""
-    from firm_cache.model.coder import LARGEST_VALUE
-    from firm_core import codec
 
     source._shards.of(source._space.address(key)).database.check()  # an outage is no miss here
     found = source.get_many([key])
@@ -120,7 +116,6 @@ def trim(source: Cache, as_json: bool) -> None:
 def start(app: str | None, database_url: str | None, namespace: str | None) -> None:
     """Evict for APP, such as shop:cache, until stopped."""
     signals = StopSignals()
-    from firm_core.standalone import Standalone
 
     source = _open(app, database_url, namespace)
     logs.configure()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from firm_cache.errors import ValueTooLarge
 from firm_cache.local import Ticket
@@ -21,9 +21,7 @@ from firm_core import keys
 from firm_core.annotations import Shape
 from firm_core.database import Work
 from firm_core.errors import UnstorableValue
-
-if TYPE_CHECKING:
-    from firm_cache.fetcher import Fetcher
+lazy from firm_cache.fetcher import Fetcher
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
 
@@ -41,7 +39,7 @@ class _Outset:
 
 class Flight:
     def __init__(
-        self, fetcher: "Fetcher", key: str, terms: Terms, shape: Shape | None, *, is_alone: bool
+        self, fetcher: Fetcher, key: str, terms: Terms, shape: Shape | None, *, is_alone: bool
     ) -> None:
         self._address = fetcher.space.address(key)
         self._shard = fetcher.shards.of(self._address)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol
 
 from firm_cache.fetcher import Fetcher
 from firm_cache.model.fingerprint import fingerprint
@@ -11,18 +11,16 @@ from firm_cache.model.terms import FetchOptions, Terms, read_terms
 from firm_core.annotations import Shape, result_shape_of
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name, name_of, supersedes
-
-P = ParamSpec("P")
-R_co = TypeVar("R_co", covariant=True)
+from firm_core.signatures import signature_of
 
 
-class Memoized(Protocol[P, R_co]):
+class Memoized[**P, R_co](Protocol):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
     def key_for(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The key of this call's entry, for `cache.delete`."""
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Memoized[..., R_co]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Memoized[..., R_co]: ...
 
 
 class Memo:
@@ -42,13 +40,13 @@ class Memo:
         self.function = function
         self.name = checked_name("name", name_of(function) if name is None else name)
         self._fetcher = fetcher
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         self._key = key
         self._tags = options.pop("tags") if callable(options.get("tags")) else None
         self._options = options
         self._terms = read_terms(fetcher.space, self._options, FetchOptions)
 
-    def may_replace(self, other: "Memo") -> bool:
+    def may_replace(self, other: Memo) -> bool:
         return self.function is other.function or supersedes(self.function, other.function)
 
     def wrapper(self) -> Any:

@@ -2,7 +2,6 @@
 
 import time
 from functools import partial
-from typing import TypeVar
 
 from firm_cache.migrations import MIGRATIONS
 from firm_cache.model.absent import FAILED, Absent
@@ -21,8 +20,6 @@ from firm_core.events import Events
 from firm_core.offloading import Offloader
 from firm_core.owned import Mode
 from firm_core.urls import Location
-
-T = TypeVar("T")
 
 _STALL_TIMEOUT = 15
 #: How long a read waits to hear that a stalled database is back: one that asks, and the others.
@@ -60,7 +57,7 @@ class Shard:
         self._stalled: str | None = None
         self._probe = Chore("probe", self._ask_again)
 
-    def peek(self, work: Work[T]) -> T | None:
+    def peek[T](self, work: Work[T]) -> T | None:
         """A read that the caller can do without. If it fails, that is reported, and it is None."""
         if self._stalled and self._is_still_stalled():
             return None
@@ -99,10 +96,10 @@ class Shard:
             return False
         return True
 
-    def read(self, work: Work[T]) -> T:
+    def read[T](self, work: Work[T]) -> T:
         return self.database.read(work, within=self._timeout)
 
-    def write(self, work: Work[T], mode: Mode, conn: Conn = None) -> T:
+    def write[T](self, work: Work[T], mode: Mode, conn: Conn = None) -> T:
         write = partial(self.database.write, work, conn=conn, mode=mode, within=self._timeout)
         return self._writes.run(write) if conn is None else write()
 

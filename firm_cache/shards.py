@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
 
 from firm_cache.model.space import Address
 from firm_cache.shard import Shard
@@ -11,8 +10,6 @@ from firm_core.connector import Target
 from firm_core.errors import ConfigurationError, DatabaseError, WrongConnection
 from firm_core.keys import digest
 from firm_core.names import checked_name
-
-T = TypeVar("T")
 
 
 class Shards:
@@ -38,7 +35,7 @@ class Shards:
             shares[self.of(address)].append(address)
         return shares
 
-    def each(self, call: Callable[[Shard], T], shards: Iterable[Shard] | None = None) -> list[T]:
+    def each[T](self, call: Callable[[Shard], T], shards: Iterable[Shard] | None = None) -> list[T]:
         """If one fails, the others still have their turn before it raises."""
         results, errors = [], []
         for shard in self.all if shards is None else shards:

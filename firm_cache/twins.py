@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from firm_cache.model.space import Space
 from firm_cache.shards import Shards
 from firm_core.offloading import named_as_twin
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class _Sharded(Protocol):
@@ -17,10 +14,7 @@ class _Sharded(Protocol):
     _shards: Shards
 
 
-Owner = TypeVar("Owner", bound=_Sharded)
-
-
-def twin(
+def twin[Owner: _Sharded, **P, T](
     method: Callable[Concatenate[Owner, P], T],
 ) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
     """A call about one key runs on its shard's threads, so a stalled shard ties up no others."""

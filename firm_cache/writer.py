@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -25,7 +25,6 @@ from firm_core.owned import Mode
 from firm_core.spool import Spool
 from firm_core.transactions import Transaction
 
-T = TypeVar("T")
 Items = Mapping[str, object] | Iterable[tuple[str, object]]
 
 
@@ -168,9 +167,11 @@ class Writer:
     def _put(self, shard: Shard, values: dict[Address, bytes], terms: Terms, conn: Conn) -> None:
         work = partial(write.put, space=self._space, values=values, terms=terms)
         self._write(shard, values, work, Mode.AUTOCOMMIT, conn)
-        shard.evictor.wrote(len(values), sum(map(entry.size_of, values, values.values())))
+        shard.evictor.wrote(
+            len(values), sum(map(entry.size_of, values, values.values(), strict=True))
+        )
 
-    def _change(
+    def _change[T](
         self,
         key: str,
         address: Address,
@@ -196,7 +197,7 @@ class Writer:
             self._reader.unreadable(key, problems[-1])
         return result
 
-    def _write(
+    def _write[T](
         self,
         shard: Shard,
         addresses: Iterable[Address],

@@ -3,12 +3,9 @@
 import queue
 import time
 from collections.abc import Callable, Hashable
-from typing import TypeVar
 
 from firm_core import forking
 from firm_core.errors import DatabaseUnavailable
-
-T = TypeVar("T")
 
 
 class Writes:
@@ -27,7 +24,7 @@ class Writes:
         #: Up to two subjects of the writes that have timed out since one went through.
         self._stuck: set[Hashable] = set()
 
-    def run(self, write: Callable[[], T], subject: Hashable = None) -> T:
+    def run[T](self, write: Callable[[], T], subject: Hashable = None) -> T:
         places, started = self._places, time.monotonic()
         try:
             places.get(True, self._timeout)

@@ -1,11 +1,8 @@
 """`firm channel`. Until a command runs it imports nothing heavy, so that help is quick."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +10,10 @@ from firm_channel.settings import Settings
 from firm_core.console import apps, flags, logs, output, values
 from firm_core.signals import StopSignals
 from firm_core.text import printable
-
-if TYPE_CHECKING:
-    from firm_channel.channel import Channel
-    from firm_channel.model.message import Message
+lazy from firm_channel.channel import Channel
+lazy from firm_channel.model.message import LARGEST_PAYLOAD, Message
+lazy from firm_core import codec
+lazy from firm_core.standalone import Standalone
 
 
 @click.group()
@@ -77,8 +74,6 @@ def _as_text(message: Message) -> str:
 
 
 def _as_json(message: Message) -> str:
-    from firm_channel.model.message import LARGEST_PAYLOAD
-    from firm_core import codec
 
     payload = codec.lower(message.payload, limit=LARGEST_PAYLOAD)
     fields = {"position": message.position, "created_at": message.created_at.isoformat()}
@@ -112,7 +107,6 @@ def trim(source: Channel, older_than: float | None, as_json: bool) -> None:
 def start(app: str | None, database_url: str | None) -> None:
     """Trim for APP, such as shop:channel, until stopped."""
     signals = StopSignals()
-    from firm_core.standalone import Standalone
 
     source = _open(app, database_url)
     logs.configure()

@@ -21,7 +21,7 @@ class Inbox:
         self,
         interest: Interest,
         settings: Settings,
-        attend: Callable[["Inbox"], None],
+        attend: Callable[[Inbox], None],
         cursor: Callable[[], int],
     ) -> None:
         self.interest = interest

@@ -55,7 +55,7 @@ class EventStream:
         self._keep_alive = interval("keep_alive", keep_alive)
         self._lifetime = interval("lifetime", lifetime)
 
-    def body(self, last_event_id: str | None) -> Generator[bytes, None, None]:
+    def body(self, last_event_id: str | None) -> Generator[bytes]:
         """The response's body, given the request's `Last-Event-ID` header."""
         response = _Response(self, last_event_id)
         while response.goes_on:
@@ -68,7 +68,7 @@ class EventStream:
                         yield _keep_alive(messages)
         yield _RETRY
 
-    async def abody(self, last_event_id: str | None) -> AsyncGenerator[bytes, None]:
+    async def abody(self, last_event_id: str | None) -> AsyncGenerator[bytes]:
         """`body`, without blocking the event loop."""
         response = _Response(self, last_event_id)
         while response.goes_on:

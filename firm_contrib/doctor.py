@@ -1,13 +1,12 @@
 """`firm doctor`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
 from firm_contrib import packages
 from firm_core.console import apps, output
+lazy from firm_contrib.checkup import Checkup
 
 
 @click.command()
@@ -19,7 +18,6 @@ def doctor(app: str | None, database_url: str | None, as_json: bool) -> None:
 
     The exit status is 1 if it finds a problem.
     """
-    from firm_contrib.checkup import Checkup
 
     report = Checkup(packages.find(app, database_url)).report()
     (output.as_json if as_json else _print)(report)

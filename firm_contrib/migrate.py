@@ -1,16 +1,10 @@
 """`firm migrate`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
 from firm_contrib import packages
 from firm_core.console import apps
-
-if TYPE_CHECKING:
-    from firm_core.database import Database
+lazy from firm_core.database import Database
 
 
 @click.command()

@@ -1,7 +1,5 @@
 """Finds the objects that a command about all the packages works on."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Callable, Sequence

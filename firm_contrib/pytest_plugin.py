@@ -1,7 +1,5 @@
 """The `firm` fixture. pytest loads this module in every run, so it imports nothing until asked."""
 
-from __future__ import annotations
-
 import gc
 import weakref
 from collections.abc import Iterator

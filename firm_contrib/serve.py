@@ -1,7 +1,5 @@
 """`firm dashboard` and `firm metrics`."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 import socket

@@ -1,9 +1,7 @@
 """`firm status`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +9,7 @@ from firm_contrib.packages import Found, with_those_in_use
 from firm_core.console import output
 from firm_core.text import counted, spoken, spoken_size
 from firm_queue.commands.look import queue_row
-
-if TYPE_CHECKING:
-    from firm_queue import Queue
+lazy from firm_queue import Queue
 
 
 @click.command()

@@ -1,11 +1,10 @@
 """What a test does with the application's objects: look, drain, and move the time."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Coroutine, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from firm_channel import Channel
 from firm_core.errors import ConfigurationError
@@ -13,11 +12,10 @@ from firm_core.events import Runner
 from firm_core.frameworks import INSTANCES
 from firm_core.offloading import running_loop
 from firm_core.quantities import Duration, microseconds, seconds
+from firm_core.signatures import signature_of
 from firm_core.statements import CLOCK
 from firm_queue import Job, Queue
 from firm_queue.running.inline import Inline
-
-T = TypeVar("T")
 
 _WAITING = ("scheduled", "ready", "blocked")
 _PAGE = 1000
@@ -102,10 +100,10 @@ class Harness:
     async def atravel(self, duration: Duration = 0, **units: float) -> None:
         await self._aside(partial(self.travel, duration, **units))
 
-    def _all(self, kind: type[T]) -> list[T]:
+    def _all[T](self, kind: type[T]) -> list[T]:
         return [one for one in self._objects or list(INSTANCES) if isinstance(one, kind)]
 
-    async def _aside(self, call: Callable[[], T]) -> T:
+    async def _aside[T](self, call: Callable[[], T]) -> T:
         for queue in self._all(Queue):
             if (framework := queue._database.framework) and (detour := await framework.detour()):
                 result: T = await detour(call)
@@ -136,7 +134,7 @@ class Harness:
             return [one for one in waiting if (one.args, one.kwargs) == (args, kwargs)]
 
         def named(args: Any, kwargs: Any) -> dict[str, Any]:
-            bound = inspect.signature(definition.function).bind(*args, **kwargs)
+            bound = signature_of(definition.function).bind(*args, **kwargs)
             bound.apply_defaults()
             return bound.arguments
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from firm_audit import AuditLog
+lazy from firm_contrib.cli import main
 
 _REQUEST_ID = re.compile(r"[\w.:=+/@-]{1,200}", re.ASCII)
 
@@ -27,7 +28,6 @@ def request_scope(
 
 def run_command(arguments: Sequence[str], app: str, name: str) -> Any:
     """`firm`, on the objects of the module `app`, which each worker process imports for itself."""
-    from firm_contrib.cli import main
 
     own = [path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix))]
     os.environ.update(FIRM_APP=app, FIRM_APP_PATH=os.pathsep.join(own))

@@ -4,17 +4,14 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import TypeVar
 
 from firm_core.chores import start_thread
-
-T = TypeVar("T")
 
 #: Time for the thread to send its query. Else it would wait for the GIL, for 5 ms.
 _HEAD_START = 1e-4
 
 
-def ahead(pages: Iterator[T]) -> Iterator[T]:
+def ahead[T](pages: Iterator[T]) -> Iterator[T]:
     """The same pages, none of which may be None, each read on a thread during the one before."""
 
     def read(coming: Future[T | None]) -> None:

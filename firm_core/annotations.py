@@ -12,8 +12,10 @@ from types import NoneType, SimpleNamespace, UnionType
 from typing import Any
 
 import msgspec
+lazy from pydantic import ValidationError
 
 from firm_core.codec import EXTRA_TYPES, MAX_DEPTH, Refusal, TooBig
+from firm_core.signatures import signature_of
 
 _REBUILT_CONTAINERS = (tuple, set, frozenset)
 _LEAVES = frozenset([str, int, float, bool, NoneType])
@@ -61,12 +63,12 @@ class Shape:
 
 def shapes_of(function: Callable[..., Any]) -> dict[str, Shape]:
     """The parameters of `function` that need rebuilding."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return {one.name: shape for one in parameters if (shape := _shape(function, one.annotation))}
 
 
 def result_shape_of(function: Callable[..., Any]) -> Shape | None:
-    return _shape(function, inspect.signature(function).return_annotation)
+    return _shape(function, signature_of(function).return_annotation)
 
 
 def _shape(function: Callable[..., Any], written: object) -> Shape | None:
@@ -76,7 +78,7 @@ def _shape(function: Callable[..., Any], written: object) -> Shape | None:
     holder = SimpleNamespace(__annotations__={"one": written})
     try:
         annotation = typing.get_type_hints(holder, namespace)["one"]
-    except (NameError, AttributeError, TypeError, SyntaxError):
+    except NameError, AttributeError, TypeError, SyntaxError:
         return None
     return Shape(annotation) if _needs_rebuilding(annotation, set()) else None
 
@@ -121,7 +123,6 @@ def _dump(value: Any) -> object:
 def _load(kind: Any, plain: object) -> object:
     if not _is_model(kind):
         return plain  # msgspec then checks that it is of the annotated type
-    from pydantic import ValidationError
 
     try:
         return kind.model_validate_json(msgspec.json.encode(plain))

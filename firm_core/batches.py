@@ -1,16 +1,13 @@
 """How much of a bulk call goes into one statement."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from firm_core.dialects.portable import ROWS_AT_ONCE
-
-T = TypeVar("T")
 
 _MOST_BYTES = 4 * 2**20  # as hex or escaped, it still fits MariaDB's 16 MB packet
 
 
-def batches(
+def batches[T](
     items: Iterable[T], size: Callable[[T], int] = lambda item: 0, most: int = ROWS_AT_ONCE
 ) -> Iterator[list[T]]:
     batch: list[T] = []

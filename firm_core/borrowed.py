@@ -7,17 +7,17 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
+lazy from asgiref.sync import sync_to_async
+lazy from django.db import transaction
 
 from firm_core.dialects import dialect_named
 from firm_core.dialects.base import driver_for
 from firm_core.errors import WrongConnection
 from firm_core.statements import Row
 from firm_core.transactions import Cursor, Transaction
-
-T = TypeVar("T")
 
 #: A SQLAlchemy `Connection`, `Session` or `scoped_session`, one of their async forms, or a Django
 #: connection. It is `Any` because Django and SQLAlchemy's asyncio extension are optional.
@@ -115,7 +115,7 @@ def borrow(conn: Conn) -> AbstractContextManager[Loan]:
     )
 
 
-async def call_with(
+async def call_with[T](
     conn: Conn, function: Callable[[Conn], T], offload: Callable[..., Awaitable[T]]
 ) -> T:
     """Call `function` with the sync form of `conn`, where that does not block the event loop."""
@@ -123,8 +123,6 @@ async def call_with(
     if is_async(conn):
         result = await conn.run_sync(function)
     elif hasattr(conn, "in_atomic_block"):
-        from asgiref.sync import sync_to_async
-
         result = await sync_to_async(function)(conn)
     else:
         call = asyncio.ensure_future(offload(function, conn))
@@ -165,7 +163,6 @@ def _django_compiler(vendor: str) -> sa.Dialect:
 
 @contextmanager
 def _borrow_from_django(conn: Any) -> Iterator[Loan]:
-    from django.db import transaction
 
     dialect = dialect_named(conn.vendor)
     driver = driver_for(dialect, _django_compiler(conn.vendor))

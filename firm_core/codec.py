@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -30,15 +30,13 @@ _FEW = 30
 _to_json = msgspec.json.Encoder().encode
 _from_json = msgspec.json.Decoder().decode
 
-Clock = TypeVar("Clock", datetime, time)
-
 
 def _lower_clock(value: datetime | time) -> list[Any]:
     zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
     return [value.isoformat(), zone, value.fold]
 
 
-def _clock_reader(kind: type[Clock]) -> Callable[[list[Any]], Clock]:
+def _clock_reader[Clock: (datetime, time)](kind: type[Clock]) -> Callable[[list[Any]], Clock]:
     def read(parts: list[Any]) -> Clock:
         text, zone, fold = parts
         value = kind.fromisoformat(text)

@@ -17,6 +17,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.frameworks import Framework
 from firm_core.transactions import Cursor
 from firm_core.urls import Location, locate, open_engine, shown
+lazy from firm_core.dialects.libpq import LibpqCursor
 
 Target = str | sa.URL | os.PathLike[str] | sa.Engine | Framework | None
 
@@ -121,8 +122,6 @@ def close(cursor: Cursor) -> None:
 def _cursor_for(compiler: sa.Dialect, connection: Any) -> tuple[type[Cursor], str]:
     """The class, and the way it marks parameters, which is always by position."""
     if compiler.driver == "psycopg" and connection.info.encoding == "utf-8" and _CAN_POLL:
-        from firm_core.dialects.libpq import LibpqCursor
-
         return LibpqCursor, "numeric_dollar"
     return Cursor, "qmark" if compiler.driver == "pysqlite" else "format"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from firm_core import borrowed, forking
 from firm_core.borrowed import Conn, Loan
@@ -22,8 +22,7 @@ from firm_core.transactions import Transaction
 from firm_core.urls import Location
 from firm_core.wakeups import Wakeups
 
-T = TypeVar("T")
-Work = Callable[[Transaction], T]
+type Work[T] = Callable[[Transaction], T]
 
 
 class _Stranger(WrongConnection):
@@ -76,7 +75,7 @@ class Database:
         if self._dialect.embedded and connector.users_engine:
             forking.watch_engine(connector.users_engine)
 
-    def read(self, work: Work[T], *, patient: bool = True, within: float | None = None) -> T:
+    def read[T](self, work: Work[T], *, patient: bool = True, within: float | None = None) -> T:
         """Run `work` outside a transaction. Unless `patient`, an error is not retried.
 
         With `within`, give up after that long, even on a server that has stopped answering.
@@ -85,7 +84,7 @@ class Database:
             return self.write(work, conn=conn)
         return self._run(work, Mode.READ, patient, within)
 
-    def read_as_caller(self, work: Work[T]) -> T:
+    def read_as_caller[T](self, work: Work[T]) -> T:
         """`read`, which also sees what has joined the framework's open transaction."""
         conn = self.joined(None)
         return self.read(work) if conn is None else self.write(work, conn=conn)
@@ -114,7 +113,7 @@ class Database:
             self.check(within)
         return self._owned.look_up(statement, key, check, within)
 
-    def write(
+    def write[T](
         self,
         work: Work[T],
         *,
@@ -142,7 +141,7 @@ class Database:
             borrowed.beside(conn, self._identify, self.offload)
         return join(conn)
 
-    async def awrite(
+    async def awrite[T](
         self, work: Work[T], *, conn: Conn = None, mode: Mode = Mode.WRITE, wake: bool = False
     ) -> T:
         if conn is None:
@@ -157,7 +156,7 @@ class Database:
             await self.offload(self._identify)
         return await borrowed.call_with(conn, join, self.offload)
 
-    async def lend(self, conn: Conn, call: Callable[[Conn], T]) -> T:
+    async def lend[T](self, conn: Conn, call: Callable[[Conn], T]) -> T:
         """Await a sync `call` that writes with the `conn` it is given, and on no other."""
         conn = borrowed.resolve(conn)
         await self.awrite(lambda tx: None, conn=conn)  # the checks that need our own connections
@@ -225,7 +224,7 @@ class Database:
         self._ready = self.was_ready = True
         self._events.log.info("Using %s (from %s)", self.connector.shown, self.connector.source)
 
-    def _run(self, work: Work[T], mode: Mode, patient: bool, within: float | None) -> T:
+    def _run[T](self, work: Work[T], mode: Mode, patient: bool, within: float | None) -> T:
         if not self._ready:
             self.check(within)
         try:
@@ -253,7 +252,7 @@ class Database:
     def _identity_of(self, tx: Transaction) -> object:
         return tx.dialect.identity(tx, self.migrations.version_table)
 
-    def _join(self, work: Work[T], wake: bool, conn: Conn) -> T:
+    def _join[T](self, work: Work[T], wake: bool, conn: Conn) -> T:
         with borrowed.borrow(conn) as loan:
             self._verify(loan)
             if not self._ready and self._migrates_itself:

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from firm_core.errors import ConfigurationError, FirmError
+from firm_core.signatures import signature_of
 from firm_core.text import printable, unknown
 from firm_core.tracebacks import message_of, traceback_of
 
@@ -42,7 +43,7 @@ def check_callback(name: str, callback: Any, *parameters: str) -> None:
     """Refuse it now: its first call comes when something else has already gone wrong."""
     try:
         with suppress(ValueError):  # some built-in functions have no signature
-            inspect.signature(callback).bind(*parameters)
+            signature_of(callback).bind(*parameters)
     except TypeError:
         raise ConfigurationError(
             f"{name} must be a function of ({', '.join(parameters)})."
@@ -118,7 +119,7 @@ class Events:
                 self._quiet_until[message] = time.monotonic() + then_quiet
         self.tell(error)
 
-    def aside(self, submit: Callable[[Callable[[], None]], None]) -> "Events":
+    def aside(self, submit: Callable[[Callable[[], None]], None]) -> Events:
         """For a role that `on_error` might itself wait for: `submit` calls it elsewhere."""
         return Events(self.log.name, {}, lambda error: submit(partial(self.tell, error)))
 

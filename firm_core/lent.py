@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
@@ -12,8 +12,6 @@ from firm_core.errors import ConfigurationError
 from firm_core.lending import Connection, Lender
 from firm_core.offloading import Offloader
 from firm_core.owned import Mode
-
-T = TypeVar("T")
 
 
 class Borrower(Protocol):
@@ -32,7 +30,7 @@ class AsyncConnection:
         self._conn = conn
         self._thread = thread
 
-    async def run_sync(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    async def run_sync[T](self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Call `function` with the `Connection`, then the other arguments."""
         return await self._thread(function, self._conn, *args, **kwargs)
 

@@ -14,6 +14,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+lazy from alembic.operations import Operations
+lazy from alembic.runtime.migration import MigrationContext
+lazy from alembic.script import ScriptDirectory
+
 from firm_core.dialects.base import Dialect
 from firm_core.text import unknown
 from firm_core.transactions import Transaction
@@ -110,9 +114,6 @@ class Migrations:
     @functools.cache  # noqa: B019, as there is one of these for each package
     @_without_alembics_log()
     def _statements(self, dialect: Dialect, current: str | None) -> list[str]:
-        from alembic.operations import Operations
-        from alembic.runtime.migration import MigrationContext
-        from alembic.script import ScriptDirectory
 
         output: Any = _Statements()
         context = MigrationContext.configure(

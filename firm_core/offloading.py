@@ -5,16 +5,11 @@ import contextvars
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from firm_core import forking
 from firm_core.crew import Crew
 from firm_core.frameworks import Framework
-
-P = ParamSpec("P")
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 #: A future, and its result or its error.
 Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
@@ -58,7 +53,9 @@ class Offloader:
     def _reset(self) -> None:
         self._crew = Crew(self._threads)
 
-    async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def __call__[**P, T](
+        self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         if self.framework and (detour := await self.framework.detour()):
             result: T = await detour(partial(function, *args, **kwargs))
             return result
@@ -90,10 +87,7 @@ class _Offloads(Protocol):
     def _offload(self) -> Offloader: ...
 
 
-Owner = TypeVar("Owner", bound=_Offloads)
-
-
-def twin(
+def twin[Owner: _Offloads, **P, T](
     method: Callable[Concatenate[Owner, P], T],
 ) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
     """The async twin of a method: `aget = twin(get)`."""
@@ -104,7 +98,7 @@ def twin(
     return named_as_twin(offloaded, method)
 
 
-def named_as_twin(function: F, method: Callable[..., Any]) -> F:
+def named_as_twin[F: Callable[..., Any]](function: F, method: Callable[..., Any]) -> F:
     function.__name__ = f"a{method.__name__}"
     function.__doc__ = f"`{method.__name__}`, without blocking the event loop."
     return function

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from firm_core.connector import Connector
 from firm_core.dialects.base import Trouble
@@ -16,8 +16,6 @@ from firm_core.statements import Statement
 from firm_core.transactions import Cursor
 from firm_core.turns import Turns
 from firm_core.watchdog import WATCHDOG
-
-T = TypeVar("T")
 
 _LONGEST_PAUSE = {Trouble.CONTENTION: 0.02, Trouble.DISCONNECTED: 0.25}
 
@@ -61,7 +59,7 @@ class OwnedTransactions:
         """How long this thread's next write would first wait, to be fair to other writers."""
         return self._turns.rest_left if self._turns else 0
 
-    def run(
+    def run[T](
         self,
         work: Callable[[Cursor], T],
         mode: Mode,
@@ -161,7 +159,7 @@ class OwnedTransactions:
                     raise self._explain(str(error), Trouble.CONTENTION, in_doubt=False) from error
             time.sleep(random.uniform(0, _LONGEST_PAUSE[Trouble.CONTENTION]))
 
-    def _once(
+    def _once[T](
         self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress, within: float | None
     ) -> T:
         writer = self._turns.lock if self._turns and mode is not Mode.READ else None
@@ -185,7 +183,7 @@ class OwnedTransactions:
             if locked and writer:
                 writer.release()
 
-    def _transact(
+    def _transact[T](
         self, cursor: Cursor, work: Callable[[Cursor], T], mode: Mode, progress: _Progress
     ) -> T:
         if mode is Mode.READ:

@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from firm_core.errors import ConfigurationError
 from firm_core.text import unknown
@@ -24,9 +24,6 @@ class Settings(Protocol):
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     prefix: ClassVar[str]
-
-
-S = TypeVar("S", bound=Settings)
 
 
 def setting(default: object, parse: Parser, description: str, *, secret: bool = False) -> Any:
@@ -65,7 +62,9 @@ def secrets(shortest: int) -> Parser:
     return parse
 
 
-def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = ()) -> S:
+def read[S: Settings](
+    kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = ()
+) -> S:
     """`beside` names the caller's other parameters, which a misspelling may be nearer to."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
     for name in code:
@@ -84,7 +83,7 @@ def read(kind: type[S], code: Mapping[str, object], *, beside: Iterable[str] = (
     return with_sources(kind(**values), sources)
 
 
-def with_sources(settings: S, sources: Mapping[str, str]) -> S:
+def with_sources[S: Settings](settings: S, sources: Mapping[str, str]) -> S:
     object.__setattr__(settings, "_sources", sources)
     return settings
 

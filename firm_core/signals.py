@@ -72,7 +72,7 @@ def stop_signals_held() -> Iterator[None]:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def fate_of(process: "subprocess.Popen[bytes]") -> str:
+def fate_of(process: subprocess.Popen[bytes]) -> str:
     """How it has ended, in words that follow its name."""
     if (status := process.returncode) < 0:
         return f"(pid {process.pid}) was killed by signal {-status} ({signal.strsignal(-status)})"

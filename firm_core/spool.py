@@ -5,16 +5,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 import msgspec
-
-T = TypeVar("T")
 
 _IN_MEMORY = 8 * 2**20
 
 
-class Spool(Generic[T]):
+class Spool[T]:
     """Chunks of items that can be read again after a retry. Past 8 MB they wait on disk."""
 
     def __init__(self, kind: type[T]) -> None:

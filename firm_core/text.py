@@ -2,13 +2,10 @@
 
 import difflib
 import functools
-import inspect
 from collections.abc import Collection, Iterable
-from typing import TypeVar
 
 from firm_core.errors import UnknownOption
-
-C = TypeVar("C", bound=type)
+from firm_core.signatures import signature_of
 
 
 def printable(text: str) -> str:
@@ -72,10 +69,10 @@ def refuse_unknown(kind: str, names: Iterable[str], known: Collection[str]) -> N
             raise unknown(kind, name, known)
 
 
-def refusing_unknown_options(kind: C) -> C:
+def refusing_unknown_options[C: type](kind: C) -> C:
     """Make a class answer a misspelt keyword with the nearest name."""
     construct = kind.__init__  # type: ignore[misc]
-    known = list(inspect.signature(construct).parameters)[1:]
+    known = list(signature_of(construct).parameters)[1:]
 
     @functools.wraps(construct)
     def checking(self: object, /, *args: object, **options: object) -> None:

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from a2wsgi import ASGIMiddleware
+lazy from starlette.requests import Request
 
 from firm_core import forking
 from firm_core.errors import ConfigurationError, MissingExtra
@@ -10,9 +13,7 @@ from firm_core.events import check_callback
 from firm_core.text import refusing_unknown_options
 from firm_dashboard.password import Password
 from firm_dashboard.site import Site
-
-if TYPE_CHECKING:
-    from starlette.requests import Request
+lazy from firm_dashboard.gate import application
 
 
 @refusing_unknown_options
@@ -26,13 +27,12 @@ class Dashboard:
     def __init__(
         self,
         *shown: object,
-        auth: "Password | Callable[[Request], Any] | None" = None,
+        auth: Password | Callable[[Request], Any] | None = None,
         read_only: bool = False,
         record_actions: bool = False,
     ) -> None:
         if not all(map(find_spec, ("starlette", "jinja2", "a2wsgi"))):
             raise MissingExtra("The dashboard", "dashboard")
-        from firm_dashboard.gate import application
 
         if not (isinstance(auth, Password) or callable(auth)):
             raise ConfigurationError(
@@ -53,7 +53,6 @@ class Dashboard:
         await self._app(scope, receive, send)
 
     def wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        from a2wsgi import ASGIMiddleware
 
         self._bridge = self._bridge or ASGIMiddleware(self)
         body: Iterable[bytes] = self._bridge(environ, start_response)

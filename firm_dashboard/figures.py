@@ -7,12 +7,10 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from firm_core import forking
 from firm_core.crew import Crew
-
-T = TypeVar("T")
 
 #: An answer that came this quickly is worked out anew for each page.
 _QUICK = 0.05
@@ -39,7 +37,7 @@ class Figures:
         self._lock = threading.Lock()
         self._kept: OrderedDict[Hashable, _Figure] = OrderedDict()
 
-    def get(self, key: Hashable, compute: Callable[[], T], deadline: float) -> T | None:
+    def get[T](self, key: Hashable, compute: Callable[[], T], deadline: float) -> T | None:
         """The answer if it comes by `deadline`, or else the one before, or else None."""
         figure = self._figure(key)
         if monotonic() >= figure.good_until:

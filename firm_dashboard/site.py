@@ -1,7 +1,7 @@
 """What one dashboard shows, and what it may do."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from firm_audit import AuditLog
 from firm_cache import Cache
@@ -10,8 +10,6 @@ from firm_core.errors import ConfigurationError
 from firm_core.quantities import switch
 from firm_dashboard.figures import Figures
 from firm_queue import Queue
-
-T = TypeVar("T")
 
 _KINDS: dict[str, type] = {"queue": Queue, "cache": Cache, "channel": Channel, "audit": AuditLog}
 
@@ -51,5 +49,5 @@ class Site:
     def audit(self) -> AuditLog:
         return self._all(AuditLog)[0]
 
-    def _all(self, kind: type[T]) -> list[T]:
+    def _all[T](self, kind: type[T]) -> list[T]:
         return [one for one in self._shown if isinstance(one, kind)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
 from functools import cached_property
 from time import monotonic
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
 from starlette.datastructures import FormData
@@ -15,8 +15,6 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from firm_dashboard.rendering import TEMPLATES
 from firm_dashboard.site import Site
-
-T = TypeVar("T")
 
 CSRF = "firm_csrf"
 PAGE_SIZE = 50
@@ -35,7 +33,7 @@ class Refusal(Exception):
 class Page(NamedTuple):
     method: str
     path: str
-    answer: "Callable[[Visit], Response]"
+    answer: Callable[[Visit], Response]
     package: str | None = None
     #: For a POST: whether a read-only dashboard refuses it.
     changes: bool = True
@@ -92,7 +90,7 @@ class Visit:
     def rough_counts(self) -> dict[Any, int]:
         return self.site.queue.counts(most=MANY)
 
-    def slow(self, key: Hashable, compute: Callable[[], T]) -> T | None:
+    def slow[T](self, key: Hashable, compute: Callable[[], T]) -> T | None:
         """Among many jobs it may be a few seconds old, or None until a refresh brings it."""
         if MANY not in self.rough_counts.values():
             return compute()

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
 from firm_core.names import checked_name, name_of
 from firm_core.quantities import Duration, interval, switch
+from firm_core.signatures import signature_of
 from firm_core.text import refuse_unknown
 from firm_queue.enqueuer import Enqueuer, Recipe
 from firm_queue.intake import Intake
@@ -25,9 +26,6 @@ from firm_queue.model.schedule import Plan
 from firm_queue.model.semaphore import Rule
 from firm_queue.model.timing import Timing
 from firm_queue.running.current import RunningJob
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _NONE = "[[],{}]"
 
@@ -49,7 +47,7 @@ class JobOptions(TypedDict, total=False):
     record_runs: bool
 
 
-class JobDefinition(Enqueuer[P], Generic[P, R]):
+class JobDefinition[**P, R](Enqueuer[P]):
     """Calling it runs the function here and now, as if it had no decorator."""
 
     def __init__(self, function: Callable[P, R], options: JobOptions, intake: Intake) -> None:
@@ -112,7 +110,7 @@ def _timings(given: Any, name: str, function: Callable[..., object]) -> dict[str
         )
     if listed:
         try:
-            inspect.signature(function).bind()
+            signature_of(function).bind()
         except TypeError:
             raise ConfigurationError(
                 f"A schedule calls {name} without arguments. Give them defaults, "

@@ -1,6 +1,6 @@
 """The methods that put a job in the queue."""
 
-from typing import Generic, ParamSpec, Unpack
+from typing import Unpack
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,8 +13,6 @@ from firm_queue.model.job import Job, PreparedJob, Ties
 from firm_queue.model.limit import Limits
 from firm_queue.model.names import checked_labels
 from firm_queue.model.options import Options, Using
-
-P = ParamSpec("P")
 
 
 class Recipe(Struct, frozen=True):
@@ -43,7 +41,7 @@ class Recipe(Struct, frozen=True):
         )
 
 
-class Enqueuer(Generic[P]):
+class Enqueuer[**P]:
     """Enqueues one kind of job. Bad arguments are refused before anything is written."""
 
     def __init__(self, recipe: Recipe, conn: Conn = None) -> None:
@@ -54,7 +52,7 @@ class Enqueuer(Generic[P]):
     def name(self) -> str:
         return self._recipe.name
 
-    def using(self, *, conn: Conn = None, **options: Unpack[Using]) -> "Enqueuer[P]":
+    def using(self, *, conn: Conn = None, **options: Unpack[Using]) -> Enqueuer[P]:
         """The same job with other options. With `conn`, it joins that transaction."""
         recipe = self._recipe
         if options:

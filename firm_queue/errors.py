@@ -26,7 +26,7 @@ class BatchEnded(FirmError):
 class JobFailed(FirmError):
     """There is no result, as the job failed or was discarded. `job` is its snapshot."""
 
-    def __init__(self, message: str, job: "Job") -> None:
+    def __init__(self, message: str, job: Job) -> None:
         super().__init__(message, job)
         self.job = job
         #: The last of the job's failures, if it has any.

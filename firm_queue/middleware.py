@@ -68,7 +68,7 @@ class Middleware:
                         "Middleware cannot add or remove jobs. To stop the enqueue, raise."
                     )
             try:
-                yield list(map(_with_changes, jobs, outgoing))
+                yield list(map(_with_changes, jobs, outgoing, strict=True))
             except BaseException as error:
                 # Middleware sees the error but cannot swallow it: the caller would count on a job.
                 stack.__exit__(type(error), error, error.__traceback__)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, Unpack, overload
 
 from firm_core import settings as settings_reader
 from firm_core.borrowed import Conn
@@ -39,11 +39,6 @@ from firm_queue.settings import Settings
 from firm_queue.store import activity as stored_activity
 from firm_queue.store import census, change, pause, register, signatures
 from firm_queue.waits import Waits
-
-P = ParamSpec("P")
-R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
-H = TypeVar("H", bound=Hook)
 
 _SUPERVISORS_SETTINGS = ("processes", "max_jobs", "max_memory", "probes")
 _CONSTRUCTORS_SETTINGS = ("timeout", "pool_size", "notify")
@@ -102,11 +97,11 @@ class Queue:
     # Defining
 
     @overload
-    def job(
+    def job[**P, R](
         self, function: Callable[P, R], /, **options: Unpack[JobOptions]
     ) -> JobDefinition[P, R]: ...
     @overload
-    def job(
+    def job[**P, R](
         self, /, **options: Unpack[JobOptions]
     ) -> Callable[[Callable[P, R]], JobDefinition[P, R]]: ...
     def job(
@@ -125,7 +120,7 @@ class Queue:
         self._definitions[definition.name] = definition
         return definition
 
-    def on(self, event: str) -> Callable[[H], H]:
+    def on[H: Hook](self, event: str) -> Callable[[H], H]:
         """Decorate a plain or async function of one `Event`, to be called each time it happens."""
         hooks = self._events.hooks_for(event)
 
@@ -136,12 +131,12 @@ class Queue:
 
         return add
 
-    def around_enqueue(self, middleware: F) -> F:
+    def around_enqueue[F: Callable[..., Any]](self, middleware: F) -> F:
         """Decorate a generator of a list of `OutgoingJob`. They are written at its `yield`."""
         self._middleware.add_to_enqueue(middleware)
         return middleware
 
-    def around_run(self, middleware: F) -> F:
+    def around_run[F: Callable[..., Any]](self, middleware: F) -> F:
         """Decorate a generator of a `RunningJob`, which runs at its `yield`.
 
         An async generator goes round `async def` jobs only.

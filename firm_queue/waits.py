@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from firm_core.database import Database
 from firm_core.errors import UnstorableValue
@@ -19,8 +19,6 @@ from firm_queue.model.note import Returned
 from firm_queue.running.host import current_claim, heed_stop
 from firm_queue.store import read
 
-T = TypeVar("T")
-
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.1
 
 
@@ -28,7 +26,7 @@ class NotYet(str):
     """Says what is still the case."""
 
 
-class Wait(Generic[T]):
+class Wait[T]:
     def __init__(
         self, database: Database, look: Callable[[], T | NotYet], timeout: Duration | None
     ) -> None:

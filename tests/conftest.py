@@ -5,6 +5,7 @@ marker narrow that. Each test process starts its own servers, when a test first 
 """
 
 import os
+import random
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
@@ -24,6 +25,7 @@ from tests.harness.proxy import Proxy
 from tests.harness.servers import RECIPES, Server
 
 KINDS = ("sqlite", *RECIPES)
+ALIKE = ("mariadb", "mysql")
 KINDS_OF_FIXTURE = {"own_server": set(RECIPES), "proxy": set(RECIPES), "pgbouncer": {"postgresql"}}
 MISSING = "Not installed: "
 
@@ -41,6 +43,9 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     everything = ",".join(KINDS)
     parser.addoption("--db", default=everything, help=f"kinds to test on (default: {everything})")
+    parser.addoption(
+        "--share", metavar="SEED", help="run each test on MariaDB or MySQL, as this text decides"
+    )
 
 
 def pytest_configure(config):
@@ -57,12 +62,14 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    chosen = _chosen_kinds(config)
+    chosen, seed = _chosen_kinds(config), config.getoption("--share")
     kept, dropped = [], []
     for item in items:
         kind = item.callspec.params.get("kind") if hasattr(item, "callspec") else None
-        unwanted = kind in KINDS and kind not in chosen & _suitable_kinds(item)
-        (dropped if unwanted else kept).append(item)
+        kinds = chosen & _suitable_kinds(item)
+        if seed and kinds.issuperset(ALIKE):
+            kinds.remove(random.Random(seed + item.nodeid.partition("[")[0]).choice(ALIKE))
+        (dropped if kind in KINDS and kind not in kinds else kept).append(item)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
 

@@ -1,23 +1,22 @@
 """The commands that read events."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import sys
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TextIO, cast
+from typing import Any, TextIO, cast
 
 import click
 
 from firm_audit.commands.options import filters, progress_bar, with_log
 from firm_core.console import output
 from firm_core.text import counted, printable
-
-if TYPE_CHECKING:
-    from firm_audit.audit import AuditLog
-    from firm_audit.model.event import Row
+lazy from firm_audit.audit import AuditLog
+lazy from firm_audit.model import formats
+lazy from firm_audit.model.event import Row
+lazy from firm_audit.model.query import Filters, Query, place_of
+lazy from firm_audit.store.order import SEQUENCER
 
 _POLL = 0.2
 
@@ -30,8 +29,6 @@ _POLL = 0.2
 @with_log
 def log(source: AuditLog, limit: int, before: str | None, as_json: bool, **wanted: Any) -> None:
     """List events, newest first."""
-    from firm_audit.model import formats
-    from firm_audit.model.query import Filters, Query, place_of
 
     query = Query.of(cast("Filters", wanted))
     rows = list(source._reader.newest(query, limit, place_of(before)))
@@ -68,7 +65,6 @@ def tail(
     source: AuditLog, after: int | None, count: int | None, as_json: bool, **wanted: Any
 ) -> None:
     """Print events as they commit, one a line, until stopped."""
-    from firm_audit.model import formats
 
     try:
         for row in itertools.islice(_follow(source, wanted, after), count):
@@ -80,8 +76,6 @@ def tail(
 
 def _follow(source: AuditLog, wanted: Any, after: int | None) -> Iterator[Row]:
     """By position, so an event that commits late is not missed."""
-    from firm_audit.model.query import Query
-    from firm_audit.store.order import SEQUENCER
 
     query, reader = Query.of(wanted), source._reader
     for number in itertools.count():

@@ -1,12 +1,10 @@
 """What the commands share: the log to open, filters as flags, and the progress bar."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +12,7 @@ from firm_core.console import apps
 from firm_core.console.apps import Command
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import seconds
-
-if TYPE_CHECKING:
-    from firm_audit.audit import AuditLog
+lazy from firm_audit.audit import AuditLog
 
 _STEPS = 1000
 

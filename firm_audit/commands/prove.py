@@ -1,11 +1,8 @@
 """The commands that seal and verify."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,10 +11,9 @@ from firm_audit.settings import Settings
 from firm_core.console import apps, flags, logs, output
 from firm_core.signals import StopSignals
 from firm_core.text import counted, printable
-
-if TYPE_CHECKING:
-    from firm_audit.audit import AuditLog
-    from firm_audit.model.verification import Verification
+lazy from firm_audit.audit import AuditLog
+lazy from firm_audit.model.verification import Verification
+lazy from firm_core.standalone import Standalone
 
 
 @click.command()
@@ -101,7 +97,6 @@ def _describe(result: Verification) -> None:
 def start(app: str | None, database_url: str | None) -> None:
     """Seal and prune for APP, such as shop:audit, until stopped."""
     signals = StopSignals()
-    from firm_core.standalone import Standalone
 
     source = open_log(app, database_url)
     logs.configure()

@@ -1,23 +1,18 @@
 """The commands that remove data. Each is recorded, with the account that ran it as the actor."""
 
-from __future__ import annotations
-
 import getpass
-from typing import TYPE_CHECKING
 
 import click
 
 from firm_audit.commands.options import party, progress_bar, with_log
 from firm_core.console import output
-
-if TYPE_CHECKING:
-    from firm_audit.audit import AuditLog
+lazy from firm_audit.audit import AuditLog
 
 
 def _account() -> str:
     try:
         return f"account:{getpass.getuser()}"
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return "account"
 
 

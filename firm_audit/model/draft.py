@@ -48,7 +48,7 @@ class Scope:
     context: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
-    def checked(cls, actor: Party, related: CorrelationId | None, context: object) -> "Scope":
+    def checked(cls, actor: Party, related: CorrelationId | None, context: object) -> Scope:
         """Refuses now what a flush would refuse later. An object may yet get its id, though."""
         if isinstance(actor, str | tuple | list | Ref):
             columns_of(actor, "actor")
@@ -56,7 +56,7 @@ class Scope:
         text = _encoded("context", {} if context is None else _as_dict(context), LARGEST_CONTEXT)
         return cls(actor, related, codec.decode(text))
 
-    def settled(self) -> "Scope":
+    def settled(self) -> Scope:
         """With the actor that its function names now."""
         if type(self.actor) not in _FUNCTIONS:
             return self
@@ -65,13 +65,13 @@ class Scope:
             raise ConfigurationError("The context's actor is known only to `await arecord(...)`.")
         return replace(self, actor=actor)
 
-    async def asettled(self) -> "Scope":
+    async def asettled(self) -> Scope:
         if type(self.actor) not in _FUNCTIONS:
             return self
         actor = self.actor()  # type: ignore[operator]
         return replace(self, actor=await actor if inspect.iscoroutine(actor) else actor)
 
-    def within(self, outer: "Scope") -> "Scope":
+    def within(self, outer: Scope) -> Scope:
         return Scope(
             _either(self.actor, outer.actor),
             _either(self.correlation_id, outer.correlation_id),

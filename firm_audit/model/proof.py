@@ -38,7 +38,7 @@ def content(columns: Sequence[Any]) -> bytes:
     uid, action, a_type, a_id, a_name, s_type, s_id, s_name, related, data, context, salts = columns
     try:
         first, second, third = salts.split(".")
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return b""
     actor = _part(first, a_type, a_id, a_name)
     subject = _part(second, s_type, s_id, s_name)

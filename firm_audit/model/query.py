@@ -51,7 +51,7 @@ class Query:
     until: int = FAR
 
     @classmethod
-    def of(cls, filters: Filters) -> "Query":
+    def of(cls, filters: Filters) -> Query:
         refuse_unknown("filter", filters, Filters.__annotations__)
         equal = {}
         for role in ("actor", "subject"):
@@ -75,7 +75,7 @@ class Query:
             _moment("until", filters.get("until"), FAR),
         )
 
-    def for_action(self, action: str) -> "Query":
+    def for_action(self, action: str) -> Query:
         return replace(self, equal={**self.equal, "action": action}, prefix=None)
 
 

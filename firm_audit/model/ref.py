@@ -43,12 +43,12 @@ class Ref:
         object.__setattr__(self, "name", name)
 
     @classmethod
-    def of(cls, party: Party, name: str | None = None) -> "Ref":
+    def of(cls, party: Party, name: str | None = None) -> Ref:
         kind, key, own_name = _parts(party, "party")
         return cls(kind, key or ..., name or own_name)
 
     @classmethod
-    def stored(cls, kind: str | None, key: str | None, name: str | None) -> "Ref | None":
+    def stored(cls, kind: str | None, key: str | None, name: str | None) -> Ref | None:
         if kind is None:
             return None
         return cls(unescaped(kind), unescaped(key) if key else ..., name and unescaped(name))

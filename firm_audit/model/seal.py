@@ -38,7 +38,7 @@ class Seal(NamedTuple):
     @classmethod
     def over(
         cls, leaves: Sequence[bytes], first: int, previous: str, now: int, keyring: Keyring
-    ) -> "Seal":
+    ) -> Seal:
         bare = cls(first + len(leaves) - 1, first, now, previous, b"".join(leaves), None, "")
         content = bare.content()
         signature = keyring.sign(content)

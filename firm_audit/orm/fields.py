@@ -30,7 +30,7 @@ class Rules:
     redact: frozenset[str] = frozenset()
     reveal: frozenset[str] = frozenset()
 
-    def __or__(self, other: "Rules") -> "Rules":
+    def __or__(self, other: Rules) -> Rules:
         return Rules(
             self.exclude | other.exclude, self.redact | other.redact, self.reveal | other.reveal
         )
@@ -68,7 +68,7 @@ class Fields:
     def key_of(self, state: Any) -> Key:
         """As it is after this flush."""
         before = state.identity or [None] * len(self._key)
-        return tuple(map(state.dict.get, self._key_names, before))
+        return tuple(map(state.dict.get, self._key_names, before, strict=True))
 
     def read(self, connection: sa.Connection, key: Key, *, locking: bool = False) -> Values | None:
         params = {f"k{number}": part for number, part in enumerate(key)}

@@ -6,11 +6,11 @@ another frame. So an entry says how to read it, and settings can change without 
 
 import pickle
 from collections.abc import Callable
+from compression import zstd
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-import zstandard
 
 from firm_cache.errors import UnreadableEntry, ValueTooLarge
 from firm_cache.model.cipher import Cipher
@@ -81,7 +81,7 @@ class Coder:
     def wrap(self, address: Address, frame: bytes) -> bytes:
         """The reverse of `unpack`."""
         if self._compress_from and len(frame) > self._compress_from:
-            compressed = zstandard.compress(frame, 1)
+            compressed = zstd.compress(frame, 1)
             if len(compressed) < len(frame) * _WORTH_COMPRESSING:
                 frame = _COMPRESSED + compressed
         if self._cipher:
@@ -105,9 +105,10 @@ class Coder:
                 raise UnreadableEntry("it is not encrypted")
             frame = self._cipher.decrypt(frame[1:], address[1])
         if frame[0] == _COMPRESSED[0]:
-            if not 0 < zstandard.frame_content_size(data := frame[1:]) <= LARGEST_VALUE + 1:
-                raise UnreadableEntry("its size is past the limit")
-            return zstandard.decompress(data)
+            decompressor = zstd.ZstdDecompressor()
+            frame = decompressor.decompress(frame[1:], LARGEST_VALUE + 2)
+            if not decompressor.eof:
+                raise UnreadableEntry("it is cut short, or its size is past the limit")
         return frame
 
     def load(self, frame: bytes, shape: Shape | None = None) -> Any:

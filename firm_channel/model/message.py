@@ -44,7 +44,7 @@ class Outgoing(msgspec.Struct, array_like=True):
     payload: str
 
     @classmethod
-    def of(cls, name: str, payload: object) -> "Outgoing":
+    def of(cls, name: str, payload: object) -> Outgoing:
         channel, channel_hash = located(name)
         try:
             text = codec.encode(payload, limit=LARGEST_PAYLOAD)

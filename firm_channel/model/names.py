@@ -41,7 +41,7 @@ class Interest:
     prefix: str | None
 
     @classmethod
-    def of(cls, names: Iterable[str | Iterable[str]], prefix: str | None) -> "Interest":
+    def of(cls, names: Iterable[str | Iterable[str]], prefix: str | None) -> Interest:
         listed = [name for one in names for name in (one if isinstance(one, _SEVERAL) else [one])]
         if any(map(callable, listed)):
             raise BadName("A function is no channel's name. Pass it as callback=.")

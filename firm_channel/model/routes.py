@@ -1,17 +1,14 @@
 """From a channel's name to those who want it, at a cost that does not grow with their number."""
 
 from collections import Counter
-from typing import Generic, TypeVar
 
 from firm_channel.model.names import Interest, hash_of
-
-T = TypeVar("T")
 
 #: Past this many names, it is cheaper to read every message's header than to send them each poll.
 _MOST_HASHES = 200
 
 
-class Routes(Generic[T]):
+class Routes[T]:
     def __init__(self) -> None:
         self._by_name: dict[str, set[T]] = {}
         self._by_prefix: dict[str, set[T]] = {}
@@ -49,7 +46,7 @@ class Routes(Generic[T]):
         return self._hashes
 
 
-def _remove(routes: dict[str, set[T]], key: str, target: T) -> None:
+def _remove[T](routes: dict[str, set[T]], key: str, target: T) -> None:
     routes[key].remove(target)
     if not routes[key]:
         del routes[key]

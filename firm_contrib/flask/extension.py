@@ -17,6 +17,7 @@ from firm_core.events import check_callback
 from firm_core.text import refusing_unknown_options
 from firm_core.urls import locate
 from firm_queue import Queue, RunningJob
+lazy from firm_dashboard import Dashboard
 
 _SCOPES = "firm.audit_scopes"
 
@@ -66,7 +67,6 @@ class Firm:
         self, app: Flask, prefix: str = "/firm", *, auth: Any = None, **options: bool
     ) -> None:
         """`auth` is a `Password`, or a function of no arguments, called in Flask's request."""
-        from firm_dashboard import Dashboard
 
         prefix = "/" + prefix.strip("/")
         if asks := callable(auth):

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from firm_core.errors import ConfigurationError
 from firm_core.names import import_path
 
-T = TypeVar("T")
 Command = Callable[..., None]
 
 app_argument = click.argument("app", envvar="FIRM_APP")
@@ -64,7 +63,7 @@ def passing(open_source: Callable[..., Any], *extra: str) -> Callable[[Command],
     return decorate
 
 
-def open_object(kind: type[T], app: str | None, url: str | None, **bare: object) -> T:
+def open_object[T](kind: type[T], app: str | None, url: str | None, **bare: object) -> T:
     """The application's own object. Without `app`, a new one with the settings `bare`."""
     if app is None:
         make: Callable[..., T] = kind
@@ -72,7 +71,9 @@ def open_object(kind: type[T], app: str | None, url: str | None, **bare: object)
     return load(app, url, [kind], single=True)[0]
 
 
-def load(app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = False) -> list[T]:
+def load[T](
+    app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = False
+) -> list[T]:
     """The object that `app` names, then those of the other `kinds` in its module.
 
     Without the attribute, all in the module.
@@ -80,6 +81,7 @@ def load(app: str, url: str | None, kinds: Sequence[type[T]], *, single: bool = 
     choose_database(checked_url(url))
     name, _, attribute = app.strip().partition(":")
     module = import_module(name, app)
+    getattr(module, attribute, None)  # which loads it, if the module imports it lazily
     found: dict[str, Any] = {
         key: value for key, value in vars(module).items() if isinstance(value, tuple(kinds))
     }

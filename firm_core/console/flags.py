@@ -4,16 +4,16 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from firm_core.settings import Settings
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def for_settings(kind: type[Settings], only: Collection[str] | None = None) -> Callable[[F], F]:
+def for_settings[F: Callable[..., Any]](
+    kind: type[Settings], only: Collection[str] | None = None
+) -> Callable[[F], F]:
     """Each flag sets the setting's variable, so it beats both the variable and the code."""
 
     def decorate(command: F) -> F:

@@ -7,13 +7,11 @@ import textwrap
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from firm_core.text import unknown
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _CHOICES = {
     "FIRM_LOG_LEVEL": ("debug", "info", "warning", "error"),
@@ -43,7 +41,7 @@ class JsonFormatter(logging.Formatter):
         return json.dumps({name: value for name, value in line.items() if value is not None})
 
 
-def options(command: Command) -> Command:
+def options[Command: Callable[..., Any]](command: Command) -> Command:
     for flag, variable, words in (
         ("--log-format", "FIRM_LOG_FORMAT", "How to log.  [default: text]"),
         ("--log-level", "FIRM_LOG_LEVEL", "How much to log.  [default: info]"),

@@ -1,14 +1,12 @@
 """What every dialect provides. Where it has nothing better, that is the portable SQL."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -33,9 +31,7 @@ from firm_core.primitives import (
     kind_of,
 )
 from firm_core.statements import Driver, Key, Params, Row, Statement, Template, as_json
-
-if TYPE_CHECKING:
-    from firm_core.transactions import Cursor, Transaction
+lazy from firm_core.transactions import Cursor, Transaction
 
 
 class Trouble(enum.Enum):

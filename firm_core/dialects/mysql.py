@@ -1,12 +1,10 @@
 """MySQL and MariaDB on InnoDB, in READ COMMITTED, where an empty read takes no gap lock."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,9 +14,7 @@ from firm_core.dialects.portable import KEYS, ROWS
 from firm_core.errors import DatabaseUnavailable
 from firm_core.primitives import Expression, Inserts, column_names, key_of, kind_of
 from firm_core.statements import Key, Params, Row, Statement, Template, as_json
-
-if TYPE_CHECKING:
-    from firm_core.transactions import Cursor, Transaction
+lazy from firm_core.transactions import Cursor, Transaction
 
 _GONE = (0, 1040, 1053, 1927, 2002, 2003, 2006, 2013, 2014, 2026, 2045, 2055, 4031)
 _READ_ONLY = (1290, 1792, 1836)

@@ -1,11 +1,8 @@
 """The statements of the primitives, each built once from a dialect's templates."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
@@ -24,10 +21,8 @@ from firm_core.primitives import (
     key_of,
 )
 from firm_core.statements import Row, Statement, Template
-
-if TYPE_CHECKING:
-    from firm_core.dialects.base import Dialect
-    from firm_core.transactions import Transaction
+lazy from firm_core.dialects.base import Dialect
+lazy from firm_core.transactions import Transaction
 
 KEYS = sa.bindparam("keys", type_=sa.Text())
 ROWS = sa.bindparam("rows", type_=sa.Text())

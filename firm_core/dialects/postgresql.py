@@ -1,14 +1,11 @@
 """PostgreSQL, directly or through a pooler in transaction mode."""
 
-from __future__ import annotations
-
 import functools
 import math
 import select
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import msgspec
 import sqlalchemy as sa
@@ -18,9 +15,7 @@ from firm_core.dialects.loans import PostgreSQLLoans
 from firm_core.dialects.portable import ROWS, first_rows
 from firm_core.primitives import Firsts, Inserts, Keyed, Move, column_names
 from firm_core.statements import Params, Row, Statement, Template, as_json
-
-if TYPE_CHECKING:
-    from firm_core.transactions import Cursor, Transaction
+lazy from firm_core.transactions import Cursor, Transaction
 
 _TROUBLES = {
     **dict.fromkeys(("40001", "40P01", "55P03"), Trouble.CONTENTION),

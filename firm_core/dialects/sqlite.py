@@ -1,21 +1,16 @@
 """SQLite: one writer at a time, in WAL mode, with every commit synced."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from firm_core.dialects.base import Dialect, Server, Trouble, require_version
 from firm_core.dialects.loans import SQLiteLoans
 from firm_core.errors import ConfigurationError
-
-if TYPE_CHECKING:
-    from firm_core.transactions import Cursor, Transaction
+lazy from firm_core.transactions import Cursor, Transaction
 
 _WATCH_INTERVAL = 0.01
 

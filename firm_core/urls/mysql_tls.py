@@ -108,7 +108,7 @@ def _mode(location: Location) -> Mode:
 def _context(mode: Mode, files: dict[str, str]) -> ssl.SSLContext:
     """Built here because PyMySQL skips the host name check unless an authority is named."""
     context = ssl.create_default_context(cafile=files.get("ca"), capath=files.get("capath"))
-    # The default from Python 3.13 on, which the certificates that MySQL generates do not pass.
+    # Python's default, which the certificates that MySQL generates do not pass.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.check_hostname = mode is Mode.VERIFY_IDENTITY
     context.verify_mode = ssl.CERT_REQUIRED if mode >= Mode.VERIFY_CA else ssl.CERT_NONE

@@ -2,13 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import TypeVar
 
 from sqlalchemy import URL
 
 from firm_core.errors import ConfigurationError, UnknownOption
-
-T = TypeVar("T")
 
 BOOLEANS = {
     **dict.fromkeys(("true", "1", "yes", "on"), True),
@@ -45,7 +42,7 @@ def read_options(
     return options
 
 
-def choose(name: str, value: str, choices: Mapping[str, T]) -> T:
+def choose[T](name: str, value: str, choices: Mapping[str, T]) -> T:
     if value.lower() not in choices:
         raise ConfigurationError(f"{name} must be one of: {', '.join(choices)}.")
     return choices[value.lower()]

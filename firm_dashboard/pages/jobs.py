@@ -54,7 +54,7 @@ def one(visit: Visit) -> Response:
             result = queue.result(job, timeout=0)
         except UnstorableValue as error:
             problem = str(error)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             problem = "It no longer fits the function's return annotation."
     return visit.render(
         "job",

@@ -1,17 +1,12 @@
 """Gets a command its `Queue`: the application's own, or a bare one on the same database."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import click
 
 from firm_core.console import apps, logs
-
-if TYPE_CHECKING:
-    from firm_queue.queue import Queue
-    from firm_queue.runtime import Runtime
+lazy from firm_queue.queue import Queue
+lazy from firm_queue.runtime import Runtime
 
 
 def open_queue(app: str | None, database_url: str | None) -> Queue:

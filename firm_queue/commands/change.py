@@ -1,8 +1,6 @@
 """Commands that change jobs and queues."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,9 +8,7 @@ from firm_core.console import output
 from firm_core.text import counted
 from firm_queue.commands.app import with_filters, with_queue
 from firm_queue.errors import JobNotFound
-
-if TYPE_CHECKING:
-    from firm_queue.queue import Queue
+lazy from firm_queue.queue import Queue
 
 
 def _command(verb: str, done: str, summary: str) -> click.Command:

@@ -1,21 +1,17 @@
 """Commands that only read."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from firm_core.console import output
 from firm_core.text import spoken
 from firm_queue.commands.app import with_filters, with_queue
-
-if TYPE_CHECKING:
-    from firm_queue.model.job import Job
-    from firm_queue.model.overview import QueueInfo
-    from firm_queue.queue import Queue
+lazy from firm_queue.model.job import Job
+lazy from firm_queue.model.overview import QueueInfo
+lazy from firm_queue.queue import Queue
 
 NO_QUEUES = "No queue has a job that has not ended."
 

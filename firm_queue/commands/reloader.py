@@ -50,7 +50,7 @@ class Reloader:
                     child.send_signal(signal.SIGQUIT)
                 child.wait()
 
-    def _next_edit(self, child: "subprocess.Popen[bytes]", before: dict[str, int]) -> str | None:
+    def _next_edit(self, child: subprocess.Popen[bytes], before: dict[str, int]) -> str | None:
         while not self._stopping.wait(_POLL):
             if changes := before.items() ^ _sources().items():
                 return min(changes)[0]

@@ -1,18 +1,15 @@
 """Commands for schedules."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from firm_core.console import output
 from firm_queue.commands.app import with_queue
 from firm_queue.commands.work import job_options, with_arguments
-
-if TYPE_CHECKING:
-    from firm_queue.model.schedule import Schedule
-    from firm_queue.queue import Queue
+lazy from firm_queue.model.schedule import Schedule
+lazy from firm_queue.model.timing import Cron, Every
+lazy from firm_queue.queue import Queue
 
 
 def _fields(one: Schedule) -> dict[str, object]:
@@ -56,7 +53,6 @@ def set_(
     **job: Any,
 ) -> None:
     """Add the schedule NAME for the job JOB, or change it."""
-    from firm_queue.model.timing import Cron, Every
 
     if (cron is None) == (every is None) or (every and timezone):
         raise click.UsageError("Give either --cron or --every, and --timezone only with --cron.")

@@ -1,9 +1,7 @@
 """Commands that run jobs, or add one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,10 +11,10 @@ from firm_core.text import counted, unknown
 from firm_queue.commands.app import load_for_work, open_for_work, with_queue
 from firm_queue.running.child import Child
 from firm_queue.settings import Settings
-
-if TYPE_CHECKING:
-    from firm_queue.enqueuer import Enqueuer
-    from firm_queue.queue import Queue
+lazy from firm_queue.commands.reloader import Reloader
+lazy from firm_queue.enqueuer import Enqueuer
+lazy from firm_queue.queue import Queue
+lazy from firm_queue.roles.supervisor import Supervisor
 
 
 @click.command()
@@ -34,13 +32,10 @@ def start(app: str, database_url: str | None, reload: bool) -> None:
     signals = StopSignals()
     apps.choose_database(database_url)
     if reload:
-        from firm_queue.commands.reloader import Reloader
-
         Reloader(app).run(signals)
         return
     first = Child(app)  # now, so that it loads SQLAlchemy while this process does
     click.get_current_context().call_on_close(first.dismiss)
-    from firm_queue.roles.supervisor import Supervisor
 
     runtime = load_for_work(app, database_url)
     runtime.database.check()

@@ -7,6 +7,7 @@ from typing import Any
 
 from firm_core import codec
 from firm_core.annotations import Shape, shapes_of
+from firm_core.signatures import signature_of
 from firm_queue.errors import BadArguments
 
 #: The most that one job's encoded arguments may take.
@@ -23,7 +24,7 @@ class Arguments:
     def __init__(self, job_name: str, function: Callable[..., Any] = _takes_anything) -> None:
         self._job_name = job_name
         self._function = function
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         self._fitting: set[object] = set()
 
     def encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:

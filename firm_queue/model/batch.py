@@ -24,11 +24,11 @@ class Counts(NamedTuple):
     cancelled: int = 0
 
     @classmethod
-    def of_move(cls, source: State, target: State, members: int) -> "Counts":
+    def of_move(cls, source: State, target: State, members: int) -> Counts:
         return cls(*(members * ((name == target) - (name == source)) for name in cls._fields))
 
     @classmethod
-    def sum(cls, parts: Iterable[Sequence[int]]) -> "Counts":
+    def sum(cls, parts: Iterable[Sequence[int]]) -> Counts:
         return cls(*(int(sum(column)) for column in zip(*parts, strict=True)))
 
     @property
@@ -103,12 +103,12 @@ class Batch(Bound):
         added: Sequence[Job] = await self._queue._intake.aadd(self.id, jobs, conn)
         return added
 
-    def wait(self, timeout: Duration | None = None) -> "Batch":
+    def wait(self, timeout: Duration | None = None) -> Batch:
         """The batch once it has ended. Raises `TimeoutError`."""
         ended: Batch = self._queue._waits.for_batch(self._queue, self.id, timeout).run()
         return ended
 
-    async def await_end(self, timeout: Duration | None = None) -> "Batch":
+    async def await_end(self, timeout: Duration | None = None) -> Batch:
         ended: Batch = await self._queue._waits.for_batch(self._queue, self.id, timeout).arun()
         return ended
 

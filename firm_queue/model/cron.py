@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+lazy from croniter import CroniterBadDateError, CroniterError, croniter
+
 from firm_core.errors import ConfigurationError
 
 _LONGEST = 500
@@ -21,7 +23,6 @@ _DAY = timedelta(days=1)
 
 def checked(expression: object) -> str:
     """The expression in a form that croniter reads as it was meant."""
-    from croniter import CroniterBadDateError, CroniterError, croniter
 
     def refusal(problem: str) -> ConfigurationError:
         return ConfigurationError(f"The cron expression {expression!r:.100} {problem}.")
@@ -84,7 +85,6 @@ def ticks(expression: str, zone: ZoneInfo, after: datetime) -> Iterator[datetime
 
 def _in_real_time(expression: str, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
     """In order, in UTC, perhaps with repeats and from a little too early."""
-    from croniter import croniter
 
     # Around a change of the clocks, a wall time that is behind us may yet come again.
     offsets = [(after + days * _DAY).astimezone(zone).utcoffset() or _DAY * 0 for days in (0, 1)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from firm_core.errors import ConfigurationError
+from firm_core.signatures import signature_of
 
 Labeller = Callable[[Sequence[Any], dict[str, Any]], object]
 
@@ -16,7 +17,7 @@ _BY_PLACE = (_P.POSITIONAL_ONLY, _P.POSITIONAL_OR_KEYWORD)
 def labeller(label: object, job_name: str, job: Callable[..., Any]) -> Labeller:
     if not callable(label):
         return lambda args, kwargs: label
-    signature, own = inspect.signature(job), _signature_of(label)
+    signature, own = signature_of(job), _own_signature(label)
     names, own_names = _names(signature, *_NAMED), _names(own, *_NAMED)
     wanted = [name for name in own_names if name in names or _names(signature, _P.VAR_KEYWORD)]
     by_name = wanted or not own_names  # other names, even with defaults, go by place
@@ -78,11 +79,11 @@ def _names(signature: inspect.Signature, *kinds: object) -> list[str]:
     return [name for name, one in signature.parameters.items() if one.kind in kinds]
 
 
-def _signature_of(function: Callable[..., object]) -> inspect.Signature:
+def _own_signature(function: Callable[..., object]) -> inspect.Signature:
     try:
-        return inspect.signature(function)
+        return signature_of(function)
     except ValueError:  # such as `str`
-        return inspect.signature(lambda *args: None)
+        return signature_of(lambda *args: None)
 
 
 def _fits(signature: inspect.Signature, /, *args: object, **kwargs: object) -> bool:

@@ -4,14 +4,12 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from firm_core import codec, keys
 from firm_core.annotations import Shape, result_shape_of
-
-T = TypeVar("T")
 
 #: The most that one value may take.
 SIZE_LIMIT = 2**20
@@ -72,5 +70,5 @@ def encoded(value: object) -> str:
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
 
 
-def decoded(text: str, kind: type[T]) -> T:
+def decoded[T](text: str, kind: type[T]) -> T:
     return msgspec.json.decode(text, type=kind)

@@ -51,7 +51,7 @@ class Options(Struct, frozen=True):
     replace: bool = False
     after: tuple[str, ...] = ()
 
-    def changed(self, given: Mapping[str, Any]) -> "Options":
+    def changed(self, given: Mapping[str, Any]) -> Options:
         """These options with `given` checked and laid over them. Labels add up."""
         changes = {}
         for name, value in given.items():

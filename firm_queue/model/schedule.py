@@ -76,7 +76,7 @@ class Task(NamedTuple):
         return keys.hashed("schedule", name)
 
     @classmethod
-    def new(cls, name: str, plan: str, now: int, *, in_code: bool) -> "Task":
+    def new(cls, name: str, plan: str, now: int, *, in_code: bool) -> Task:
         return cls(cls.key(name), name, plan, int(in_code), 0, 0).counting_from(now)
 
     @property
@@ -96,10 +96,10 @@ class Task(NamedTuple):
         """In code it goes by the job, so that a deploy which renames a schedule doubles no tick."""
         return keys.hashed(*(("job", self.job.name) if self.in_code else (self.id,)), str(tick))
 
-    def counting_from(self, now: int) -> "Task":
+    def counting_from(self, now: int) -> Task:
         return self._replace(next_run=next(self.timing.moments(now)))
 
-    def with_plan(self, plan: str, now: int) -> "Task":
+    def with_plan(self, plan: str, now: int) -> Task:
         """A tick that is due stays so, if the new plan has it too."""
         changed = self._replace(plan=plan)
         is_kept = self.next_run <= now and self.next_run == next(
@@ -107,7 +107,7 @@ class Task(NamedTuple):
         )
         return changed if is_kept else changed.counting_from(now)
 
-    def running(self) -> "Task":
+    def running(self) -> Task:
         return self._replace(due_at=None if self.paused else self.next_run, removed_at=None)
 
     def due(self, now: int, watching_since: int) -> tuple[list[int], int]:

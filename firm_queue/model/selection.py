@@ -18,7 +18,7 @@ class Pattern:
     def matches(self, queue: str) -> bool:
         return queue.startswith(self.text) if self.is_prefix else queue == self.text
 
-    def covers(self, other: "Pattern") -> bool:
+    def covers(self, other: Pattern) -> bool:
         return self.matches(other.text) and (self.is_prefix or not other.is_prefix)
 
 

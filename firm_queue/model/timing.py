@@ -106,7 +106,7 @@ class Every(Timing):
             length = timedelta(
                 weeks=weeks, days=days, hours=hours, minutes=minutes, seconds=seconds
             )
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise ConfigurationError(f"Every takes numbers of {', '.join(_UNITS)}.") from None
         if period:
             length += timedelta(seconds=interval("Every's period", period))
@@ -148,7 +148,7 @@ def _zone(given: object) -> str:
     name = "UTC" if given is UTC or given == "utc" else getattr(given, "key", given)
     try:
         return ZoneInfo("" if name == "localtime" else name).key  # type: ignore[arg-type]
-    except (LookupError, OSError, TypeError, ValueError):
+    except LookupError, OSError, TypeError, ValueError:
         similar = nearest(str(name).title(), available_timezones()) or "Europe/Berlin"
         raise ConfigurationError(
             f"timezone must name a time zone, such as {similar!r}, not {given!r:.80}."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from firm_core.text import printable
 from firm_queue.model.entry import Attempt, Entry, Response
@@ -17,9 +17,7 @@ from firm_queue.outbox import signing
 from firm_queue.outbox.destinations import Destinations
 from firm_queue.outbox.errors import DeliveryFailed, DeliveryRefused
 from firm_queue.outbox.request import Request, checked_headers, library, origin_of, scrubbed
-
-if TYPE_CHECKING:
-    from firm_queue.outbox.lines import Lines
+lazy from firm_queue.outbox.lines import Lines
 
 _LONGEST_RETRY_AFTER = 86400
 _LONGEST_REASON = 200
@@ -35,7 +33,7 @@ class Courier:
     secret: list[bytes] | Callable[[Entry], Any] | None = field(repr=False)
     credentials: Callable[[Entry], Any] | None
     tls: ssl.SSLContext | None
-    _lines: "dict[asyncio.AbstractEventLoop, Lines]" = field(default_factory=dict)
+    _lines: dict[asyncio.AbstractEventLoop, Lines] = field(default_factory=dict)
 
     @property
     def provides(self) -> list[str]:
@@ -54,7 +52,7 @@ class Courier:
             reason = scrubbed(reason, request.url, headers)
         except DeliveryRefused as refusal:
             reason, kind = str(refusal), DeliveryRefused
-        except (TimeoutError, httpx.TimeoutException):
+        except TimeoutError, httpx.TimeoutException:
             reason = f"No answer within {self.timeout:g} s"
         except (OSError, httpx.TransportError) as error:
             reason = _trouble(error)
@@ -70,8 +68,7 @@ class Courier:
         if lines := self._lines.pop(asyncio.get_running_loop(), None):
             await lines.close()
 
-    def _lines_here(self) -> "Lines":
-        from firm_queue.outbox.lines import Lines
+    def _lines_here(self) -> Lines:
 
         self.tls = self.tls or library().create_ssl_context()
         assert self.tls
@@ -116,7 +113,7 @@ def retry_after(headers: Mapping[str, str], now: datetime) -> float | None:
     value = headers.get("retry-after", "").strip()
     try:
         wait = float(value) if value[:1].isdigit() and " " not in value else _until(value, now)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return min(max(wait, 0), _LONGEST_RETRY_AFTER)
 

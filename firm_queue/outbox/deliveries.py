@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import msgspec
 
@@ -23,9 +23,7 @@ from firm_queue.outbox.errors import DeliveryRefused
 from firm_queue.outbox.request import Request
 from firm_queue.running.current import RunningJob, current_job
 from firm_queue.store import notes
-
-if TYPE_CHECKING:
-    from firm_queue.queue import Queue
+lazy from firm_queue.queue import Queue
 
 
 def entry_of(job: Job | RunningJob, noted: Sequence[Note] = (), state: State = "claimed") -> Entry:
@@ -38,7 +36,7 @@ def entry_of(job: Job | RunningJob, noted: Sequence[Note] = (), state: State = "
 
 class Deliveries:
     def __init__(
-        self, queue: "Queue", name: str, courier: Courier, retry: Retry, options: Mapping[str, Any]
+        self, queue: Queue, name: str, courier: Courier, retry: Retry, options: Mapping[str, Any]
     ) -> None:
         self.courier = courier
         self.has_options = bool(options)

@@ -72,7 +72,7 @@ def _evident(host: str) -> list[Address]:
     try:
         # The system also reads 2130706433 and 0x7f.1 as addresses.
         return [ip_address(name if ":" in name else socket.inet_aton(name))]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
 
 

@@ -4,7 +4,8 @@ import ssl
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
+lazy from datetime import datetime
 
 import msgspec
 
@@ -30,11 +31,7 @@ from firm_queue.outbox.deliveries import Deliveries, entry_of
 from firm_queue.outbox.destinations import Destinations, refusal
 from firm_queue.outbox.errors import BadRequest
 from firm_queue.store import notes
-
-if TYPE_CHECKING:
-    from datetime import datetime
-
-    from firm_queue.queue import Queue
+lazy from firm_queue.queue import Queue
 
 JOB_PREFIX = "firm.outbox."
 
@@ -66,7 +63,7 @@ class RequestOptions(requests.Parts, total=False):
     queue: str | None
     priority: int | None
     delay: Duration | None
-    at: "datetime | None"
+    at: datetime | None
     labels: str | Iterable[str] | None
     after: Job | str | Iterable[Job | str] | None
 
@@ -75,7 +72,7 @@ class Outbox:
     """Options are given once for each `name`. Without any, it is the one that the queue has."""
 
     def __init__(
-        self, queue: "Queue", /, name: str = "default", **options: Unpack[OutboxOptions]
+        self, queue: Queue, /, name: str = "default", **options: Unpack[OutboxOptions]
     ) -> None:
         refuse_unknown("Outbox option", options, OutboxOptions.__annotations__)
         self.name = checked_name("outbox name", name, 100)
@@ -158,7 +155,7 @@ class Outbox:
     aentries = twin(entries)
 
 
-def entries_of(queue: "Queue", jobs: Iterable[Job]) -> list[Entry]:
+def entries_of(queue: Queue, jobs: Iterable[Job]) -> list[Entry]:
     """For those of the jobs that are entries, of any outbox."""
     jobs = list(filter(_is_entry, jobs))
     found = queue._database.read(partial(notes.in_brief, ids=[job.id for job in jobs]))
@@ -174,7 +171,7 @@ def _label(entity: str) -> str:
     return f"entity:{entity}"
 
 
-def _set_up(queue: "Queue", job_name: str, options: OutboxOptions) -> Deliveries:
+def _set_up(queue: Queue, job_name: str, options: OutboxOptions) -> Deliveries:
     given: dict[str, Any] = dict(options)
     for name in ("credentials", "on_success", "on_failure"):
         if given.get(name) is not None:

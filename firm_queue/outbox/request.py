@@ -7,19 +7,17 @@ from collections.abc import Iterable, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 from urllib.parse import unquote, urlencode
 from uuid import UUID
 
 import msgspec
+lazy import httpx
 
 from firm_core import codec
 from firm_core.annotations import measure
 from firm_core.errors import MissingExtra
 from firm_queue.outbox.errors import BadRequest
-
-if TYPE_CHECKING:
-    import httpx
 
 BODY_LIMIT = 2**20
 
@@ -68,7 +66,7 @@ def library() -> Any:
     return httpx
 
 
-def origin_of(url: "httpx.URL") -> str:
+def origin_of(url: httpx.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
@@ -114,7 +112,7 @@ def scrubbed(text: str, url: str, headers: Mapping[str, str]) -> str:
     return text
 
 
-def _url(given: object, query: Pairs | None) -> "httpx.URL":
+def _url(given: object, query: Pairs | None) -> httpx.URL:
     if len(text := str(given).strip()) > _LONGEST_URL:
         raise BadRequest(f"The URL passes the limit of {_LONGEST_URL:,} characters.")
     try:
@@ -124,7 +122,7 @@ def _url(given: object, query: Pairs | None) -> "httpx.URL":
         is_sound &= bool(re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|.*:.*", host)) and bool(
             url.host
         )
-    except (library().InvalidURL, ValueError):  # their messages quote it
+    except library().InvalidURL, ValueError:  # their messages quote it
         is_sound = False
     if not is_sound:
         raise BadRequest("The URL must start with https:// or http://, then a valid host and port.")
@@ -176,7 +174,7 @@ def _encoded(what: str, given: Any) -> bytes:
             listed = value if isinstance(value, list | tuple) else [value]
             pairs += [(name, _text(one)) for one in listed if one is not None]
         return urlencode(pairs).encode()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         culprit = "" if name is None else f", and {name!r:.60} is not"
         raise BadRequest(
             f"{what} is a dict of text, numbers, or lists of those{culprit}."

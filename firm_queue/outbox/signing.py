@@ -38,5 +38,5 @@ def _key_of(secret: object) -> bytes:
     text = secret.strip().removeprefix("whsec_").rstrip("=")
     try:
         return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return b""

@@ -35,7 +35,7 @@ _PROGRESS_INTERVAL = 0.1
 
 
 class _Inside:
-    def __init__(self, pipe: "Connection[Any, Any]") -> None:
+    def __init__(self, pipe: Connection[Any, Any]) -> None:
         self._pipe = pipe
         self._sending = threading.Lock()
         self._claim: Claim | None = None

@@ -97,7 +97,7 @@ def _main(app: str, worker_id: str) -> None:
     threading.Thread(target=_obey, args=(orders, signals, grace), daemon=True).start()
     try:
         worker = Worker(load_for_work(app), worker_id)
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         sys.excepthook(*sys.exc_info())
         sys.exit(FAILED_TO_START)
     if signals.deliver_to(lambda now: worker.stop(0 if now else None)):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from firm_core import codec
 from firm_core.borrowed import Conn
@@ -19,9 +19,6 @@ from firm_queue.model.note import Note
 from firm_queue.model.outcome import Claim
 from firm_queue.running import journal
 from firm_queue.running.host import current_claim, host_of
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _LONGEST_MESSAGE = 500
 
@@ -40,7 +37,7 @@ class RunningJob:
     _claim: Claim = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, claim: Claim) -> "RunningJob":
+    def of(cls, claim: Claim) -> RunningJob:
         labels = tuple(json.loads(claim.labels)) if claim.labels else ()
         meta = codec.decode(claim.meta) if claim.meta else {}
         attempt = claim.attempts + 1
@@ -78,7 +75,7 @@ class RunningJob:
         """Say how far the job is. It never blocks: the worker writes the latest, now and then."""
         try:
             numbers = [_number(done), None if total is None else _number(total)]
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise ConfigurationError("progress takes finite numbers, then a message.") from None
         text = None if message is None else storable(str(message), _LONGEST_MESSAGE)
         self._claim.note(Note("progress", "", json.dumps([*numbers, text])))
@@ -92,7 +89,9 @@ class RunningJob:
         batch: Batch = await host_of(self._claim).queue.aget_batch(self._batch_id())
         return batch
 
-    def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def step[**P, T](
+        self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Call `function` and save its result. If an earlier run has saved one, return that."""
         step = journal.Step(self._claim, name, function)
         value: T = step.skip() if step.is_saved else function(*args, **kwargs)
@@ -103,7 +102,7 @@ class RunningJob:
             step.save(value)
         return value
 
-    async def astep(
+    async def astep[**P, T](
         self,
         name: str,
         function: Callable[P, Awaitable[T] | T],

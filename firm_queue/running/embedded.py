@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from types import TracebackType
-from typing import TypeVar
 
 from firm_core import keys
 from firm_core.errors import ConfigurationError
@@ -19,8 +18,6 @@ from firm_queue.running.origin import is_in_a_cell
 from firm_queue.runtime import Runtime
 from firm_queue.store import agenda, census, review
 from firm_queue.store.claim import Request, Want, has_work
-
-T = TypeVar("T")
 
 
 class Running:
@@ -108,14 +105,14 @@ class Running:
     async def adrain(self) -> int:
         return await self._off_the_loop(partial(self.drain, asyncio.get_running_loop()))
 
-    def __enter__(self) -> "Running":
+    def __enter__(self) -> Running:
         self.start()
         return self
 
     def __exit__(self, kind: type | None, error: object, traceback: TracebackType | None) -> None:
         self.stop()
 
-    async def __aenter__(self) -> "Running":
+    async def __aenter__(self) -> Running:
         await self._off_the_loop(partial(self.start, asyncio.get_running_loop()))
         return self
 
@@ -124,7 +121,7 @@ class Running:
     ) -> None:
         await self._off_the_loop(self.stop)
 
-    async def _off_the_loop(self, function: Callable[[], T]) -> T:
+    async def _off_the_loop[T](self, function: Callable[[], T]) -> T:
         call = asyncio.ensure_future(asyncio.to_thread(function))
         try:
             return await asyncio.shield(call)

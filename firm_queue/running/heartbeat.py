@@ -26,7 +26,7 @@ class Heartbeat:
         self._beaten_at = self._told_at = monotonic()
         self._stand_in: StandIn | None = None
 
-    def with_stand_in(self, worker_id: str) -> "Heartbeat":
+    def with_stand_in(self, worker_id: str) -> Heartbeat:
         runtime = self._runtime
         try:
             target = runtime.database.connector.recipe()

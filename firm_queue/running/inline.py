@@ -44,7 +44,7 @@ class Inline:
         self._attempts = Attempts(runtime, host, run_on_loop)
         self._tenure = Tenure(runtime, self._id, Heartbeat(runtime), lambda: None)
 
-    def __enter__(self) -> "Inline":
+    def __enter__(self) -> Inline:
         """It registers, and makes the jobs of the schedules that are due."""
         self._tenure.begin()
         scheduler = Scheduler(self._runtime)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from time import monotonic
 from typing import Any
+lazy from multiprocessing.connection import Pipe
 
 import msgspec
 
@@ -35,7 +36,6 @@ class Cell:
     """It leads a process group, so that killing it also ends the programs that its job started."""
 
     def __init__(self, origin: Origin, worker_id: str) -> None:
-        from multiprocessing.connection import Pipe  # which most processes never need
 
         self.pipe, theirs = Pipe()
         with theirs, stop_signals_held():

@@ -31,7 +31,7 @@ class Journal:
         self.lent: Callable[[], Lent | None] = lambda: None
 
     @staticmethod
-    def of(claim: Claim) -> "Journal":
+    def of(claim: Claim) -> Journal:
         journal: Journal = claim.journal or Journal()
         claim.journal = journal
         return journal
@@ -116,7 +116,7 @@ class Cursor:
     async def aadvance(self, value: Any, *, conn: Conn = None) -> None:
         await self._write(value, conn).arun(conn)
 
-    def _write(self, value: Any, conn: Conn) -> "_Write":
+    def _write(self, value: Any, conn: Conn) -> _Write:
         note = Note("cursor", self._name, self._returned.encode(value))
         (self._unsure.discard if conn is None else self._unsure.add)(self._name)
         return _Write.of(self._claim, note)
@@ -187,7 +187,7 @@ class _Write:
         self._note = note
 
     @classmethod
-    def of(cls, claim: Claim, note: Note) -> "_Write":
+    def of(cls, claim: Claim, note: Note) -> _Write:
         is_new = _is_new(claim, note)
 
         def work(tx: Transaction) -> bool:
@@ -198,7 +198,7 @@ class _Write:
         return cls(claim, work, note)
 
     @classmethod
-    def last(cls, claim: Claim, conn: Conn) -> "_Write":
+    def last(cls, claim: Claim, conn: Conn) -> _Write:
         if conn is None:
             raise ConfigurationError("finish needs the conn= whose transaction it is to join.")
 

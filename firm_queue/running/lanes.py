@@ -165,7 +165,7 @@ class ThreadLane(Lane):
         if entry := self._running.pop(id(claim), None):
             _JobThread(target=self._take_over, args=entry, name=entry[1].name, daemon=True).start()
 
-    def _take_over(self, claim: Claim, thread: "_JobThread") -> None:
+    def _take_over(self, claim: Claim, thread: _JobThread) -> None:
         where = whereabouts(thread)
         interrupt(thread)
         journal.abort(claim)

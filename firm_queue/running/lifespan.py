@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
+lazy import psutil
+
 from firm_queue.model.outcome import Outcome
 from firm_queue.settings import Settings
 
@@ -69,6 +71,5 @@ class Lifespan:
 
 
 def _resident_memory() -> int:
-    import psutil
 
     return int(psutil.Process().memory_info().rss)

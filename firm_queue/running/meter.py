@@ -41,7 +41,9 @@ class Meter:
         if groups:
             with self._lock:
                 for key, some in groups.items():
-                    self._sums[key] = list(map(add, self._sums.get(key, (0,) * 7), _sums_of(some)))
+                    self._sums[key] = list(
+                        map(add, self._sums.get(key, (0,) * 7), _sums_of(some), strict=True)
+                    )
             self._chore.ask()
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class Likeness(NamedTuple):
     hooks: list[str]
 
     @classmethod
-    def of(cls, runtime: Runtime) -> "Likeness":
+    def of(cls, runtime: Runtime) -> Likeness:
         names = ([getattr(one, "__qualname__", "") for one in some] for some in _around(runtime))
         return cls(runtime.database.connector.shown, *names)
 

@@ -43,11 +43,11 @@ def count(tx: Transaction, moment: int, figures: Mapping[tuple[str, str], Sequen
             (moment // MINUTE * MINUTE, queue, "", moment // MINUTE * MINUTE + KEPT),
             (0, queue, name, moment // KEPT * KEPT + _NAMES_KEPT),
         ):
-            added[place] = list(map(add, added[place], some))
+            added[place] = list(map(add, added[place], some, strict=True))
     places = {keys.hashed(*map(str, place[:3])): place for place in added}
     tx.insert_or_lock(activity, [(key, *places[key], *_NOTHING) for key in sorted(places)])
     rows = [
-        (key, *places[key], *map(add, before, added[places[key]]))
+        (key, *places[key], *map(add, before, added[places[key]], strict=True))
         for key, *before in tx.fetch(_LOCK, sorted(places))
     ]
     tx.upsert_many(activity, rows)
@@ -66,7 +66,7 @@ def over_time(tx: Transaction, span: int, step: int, queue: str | None) -> list[
     statement = _BY_MINUTE if queue is None else _BY_MINUTE_OF_QUEUE
     for minute, *some in tx.rows(statement, {"since": starts[0], "queue": queue}):
         if (start := minute // step * step) in found:
-            found[start] = list(map(add, found[start], map(int, some)))
+            found[start] = list(map(add, found[start], map(int, some), strict=True))
     return [_shown(start, queue, None, *some) for start, some in found.items()]
 
 

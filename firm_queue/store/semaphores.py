@@ -6,7 +6,6 @@ pass over what is locked, so workers do not deadlock, whatever the order of thei
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 import msgspec
 
@@ -15,8 +14,6 @@ from firm_core.sql import now
 from firm_core.transactions import Transaction
 from firm_queue.model.semaphore import FAILSAFE, Semaphore, Slots, Turn
 from firm_queue.schema import limited, members, ready, semaphores
-
-S = TypeVar("S", bound=Semaphore)
 
 _COLUMNS = [semaphores.c.expires_at, semaphores.c.state]
 _READ = Fetch(semaphores, [semaphores.c.state])
@@ -53,7 +50,7 @@ class Semaphores:
         self._tx = tx
         self._stored: dict[str, tuple[int, str]] = {}
 
-    def of(self, kind: type[S], keys: Iterable[str] | None = None) -> dict[str, S]:
+    def of[S: Semaphore](self, kind: type[S], keys: Iterable[str] | None = None) -> dict[str, S]:
         wanted = self.held if keys is None else keys
         return {key: one for key in wanted if isinstance(one := self.held.get(key), kind)}
 

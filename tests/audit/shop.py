@@ -54,7 +54,7 @@ def create(engine):
         tokens_used: Mapped[int | None]
         diary: Mapped[str | None] = mapped_column(Diary)
         settings: Mapped[dict | None] = mapped_column(MutableDict.as_mutable(sa.JSON))
-        orders: Mapped[list["ShopOrder"]] = relationship()
+        orders: Mapped[list[ShopOrder]] = relationship()
         __mapper_args__ = {"polymorphic_on": "kind", "polymorphic_identity": "user"}  # noqa: RUF012
 
     class Staff(User):

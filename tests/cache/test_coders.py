@@ -1,5 +1,6 @@
 import os
 import pickle
+from compression import zstd
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -7,7 +8,6 @@ from uuid import UUID
 
 import pytest
 import sqlalchemy as sa
-import zstandard
 
 from firm_cache import Cache, UnreadableEntry
 from firm_cache.schema import entries
@@ -118,7 +118,7 @@ DAMAGE = [
     *(b"", b"?", b'J{"card 4242', b"T\xff", b"Znonsense", b'J{"$t":"os.system","v":"id"}'),
     b"J" + b"[" * 100_000,
     b"P" + pickle.dumps(Planted()),
-    b"Z" + zstandard.compress(b"B" + bytes(2**26)),
+    b"Z" + zstd.compress(b"B" + bytes(2**26)),
 ]
 
 

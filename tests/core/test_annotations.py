@@ -48,7 +48,7 @@ class Order:
 
 @dataclass
 class Tree:
-    children: "list[Tree]" = field(default_factory=list)
+    children: list[Tree] = field(default_factory=list)
     note: Any = None
 
 
@@ -70,7 +70,7 @@ class Login(pydantic.BaseModel):
 
 
 class Folder(pydantic.BaseModel):
-    children: "list[Folder]"
+    children: list[Folder]
 
 
 money = st.decimals(-(10**6), 10**6, places=2)
@@ -212,13 +212,13 @@ def test_plain_annotations_are_not_enforced():
 
 
 def test_an_annotation_that_cannot_be_resolved_does_not_hide_the_others():
-    def function(a: "OnlyForTypeCheckers", b: "Color", c: Annotated[Line, "doc"]): ...  # noqa: F821
+    def function(a: OnlyForTypeCheckers, b: Color, c: Annotated[Line, "doc"]): ...  # noqa: F821
 
     assert shapes_of(function) == {"b": Shape(Color), "c": Shape(Line)}
 
 
 def test_annotations_are_found_behind_a_decorator_and_a_partial():
-    def function(a: int, b: "Color"): ...
+    def function(a: int, b: Color): ...
 
     assert shapes_of(functools.cache(function)) == {"b": Shape(Color)}
     assert shapes_of(functools.partial(function, 1)) == {"b": Shape(Color)}

@@ -3,12 +3,9 @@
 import inspect
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def wait_until(predicate: Callable[[], T | None], timeout: float = 10) -> T:
+def wait_until[T](predicate: Callable[[], T | None], timeout: float = 10) -> T:
     """Return the predicate's first truthy value, or fail the test after `timeout` seconds."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout

@@ -65,7 +65,7 @@ def test_values_reach_the_job_as_they_were_given_by_every_path(queue, note, ran)
 
 def test_enums_dataclasses_and_models_are_rebuilt_for_every_kind_of_parameter(queue, ran):
     @queue.job
-    def ship(parcel: Parcel, /, *speeds: Speed, to: "Address | None", **sizes: tuple[int, int]):
+    def ship(parcel: Parcel, /, *speeds: Speed, to: Address | None, **sizes: tuple[int, int]):
         ran.append((parcel, speeds, to, sizes))
 
     parcel, address = Parcel(Decimal("2.50"), Speed.FAST), Address(city="Köln")
