@@ -4,40 +4,17 @@ Values come from the row, and not from the object, whose own may be expired, sta
 place, or left for the database to work out.
 """
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper
 
+from firm_audit.model.changes import Rules, Values, is_plain, noun_of, plain, speaks_of_encryption
 from firm_audit.model.redaction import holds_secret
-from firm_audit.orm import values
 from firm_core.batches import batches
-from firm_core.secrecy import REDACTED, is_secret
 
 Key = tuple[Any, ...]
-Values = dict[str, Any]
-
-_WORD_BOUNDARY = re.compile("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_GUARDED_TYPE = re.compile("encrypt|password|secret", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Rules:
-    exclude: frozenset[str] = frozenset()
-    redact: frozenset[str] = frozenset()
-    reveal: frozenset[str] = frozenset()
-
-    def __or__(self, other: Rules) -> Rules:
-        return Rules(
-            self.exclude | other.exclude, self.redact | other.redact, self.reveal | other.reveal
-        )
-
-    def hides(self, name: str, *, by_default: bool) -> bool:
-        """`name` is a field, or `field.key` for a key at any depth of its JSON."""
-        return name in self.redact or (by_default and name not in self.reveal)
 
 
 def _columns_of(mapper: Mapper[Any]) -> dict[str, sa.Column[Any]]:
@@ -49,8 +26,7 @@ def _columns_of(mapper: Mapper[Any]) -> dict[str, sa.Column[Any]]:
 class Fields:
     def __init__(self, mapper: Mapper[Any], rules: Rules) -> None:
         self.mapper = mapper
-        #: How its actions start: "order_line" for `OrderLine`.
-        self.noun = _WORD_BOUNDARY.sub("_", mapper.class_.__name__).lower()
+        self.noun = noun_of(mapper.class_)
         self._rules = rules
         self._columns = {
             name: column
@@ -91,19 +67,12 @@ class Fields:
         """For a row that cannot be found, because the database has rounded its key."""
         return self._values([*self.key_of(state), *map(state.dict.get, self._columns)], dialect)
 
-    def shown(self, row: Values | None, names: Iterable[str]) -> Values | None:
-        return None if row is None else {name: self._shown(name, row[name]) for name in names}
-
-    def _shown(self, name: str, value: Any) -> Any:
-        if name in self._hidden and value is not None:
-            return REDACTED
-        return values.redacted(
-            value, lambda key: self._rules.hides(f"{name}.{key}", by_default=is_secret(key))
-        )
+    def data(self, before: Values | None, after: Values | None) -> Values | None:
+        return self._rules.data(before, after, self._hidden)
 
     def _values(self, row: Sequence[Any], dialect: sa.Dialect) -> Values:
         pairs = zip(self._columns.items(), row[len(self._key) :], strict=True)
-        return {name: values.storable(value, column, dialect) for (name, column), value in pairs}
+        return {name: _storable(value, column, dialect) for (name, column), value in pairs}
 
     def _hides(self, name: str) -> bool:
         column = self._columns[name]
@@ -112,6 +81,16 @@ class Fields:
 
 
 def _is_guarded(kind: Any) -> bool:
-    if any(_GUARDED_TYPE.search(base.__name__) for base in type(kind).__mro__):
+    if speaks_of_encryption(type(kind)):
         return True
     return isinstance(kind, sa.TypeDecorator) and _is_guarded(kind.impl_instance)
+
+
+def _storable(value: Any, column: sa.Column[Any], dialect: sa.Dialect) -> Any:
+    """A class of the application's own stands for what its column type sends to the database."""
+    if is_plain(found := plain(value)):
+        return found
+    send: Any = getattr(type(column.type), "process_bind_param", None)
+    if send in (None, sa.TypeDecorator.process_bind_param):
+        return value
+    return plain(send(column.type, value, dialect))

@@ -9,10 +9,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper, Session
 
+from firm_audit.model.changes import Values
 from firm_audit.model.draft import Details, Draft, draft
 from firm_audit.model.ref import Ref, id_of_row, type_of
 from firm_audit.orm import authors, registry
-from firm_audit.orm.fields import Key, Values
+from firm_audit.orm.fields import Key
 from firm_audit.orm.registry import Tracked
 from firm_audit.recorder import Recorder, chunked
 from firm_core.errors import UnstorableValue, WrongConnection
@@ -104,29 +105,21 @@ def _rows_after(changes: Mapping[Any, _Change]) -> dict[Any, Values | None]:
 
 
 def _draft(session: Session, state: Any, change: _Change, after: Values | None) -> Draft | None:
-    (recorder, fields), before = change.tracked, change.before
-    names = list(after or before or ())
-    if before is not None and after is not None:
-        names = [name for name in names if _differ(before[name], after[name])]
+    recorder, fields = change.tracked
     scope = authors.scope_of(session, state, recorder.scopes, is_deleted=change.verb == "deleted")
-    if change.verb == "updated" and not names:
+    if (data := fields.data(change.before, after)) is None:
         return None
     kind = fields.mapper.class_.__name__
     key = state.identity if change.verb == "deleted" else fields.key_of(state)
     details: Details = {
         "subject": Ref(type_of(fields.mapper.class_), id_of_row(fields.mapper, key)),
-        "data": {"before": fields.shown(before, names), "after": fields.shown(after, names)},
+        "data": data,
     }
     try:
         return draft(recorder.keyring, scope, f"{fields.noun}.{change.verb}", details)
     except UnstorableValue as error:
         error.add_note(f"It is a change to {kind}. To leave a field out, give track an exclude=.")
         raise
-
-
-def _differ(before: object, after: object) -> bool:
-    """Inside JSON, 0 is not false."""
-    return before != after or (type(before) in (dict, list) and repr(before) != repr(after))
 
 
 def forget(session: Session) -> None:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapper
 
-from firm_audit.orm.fields import Fields, Rules
+from firm_audit.model.changes import Rules
+from firm_audit.orm.fields import Fields
 from firm_audit.recorder import Recorder
 from firm_core.errors import ConfigurationError
-from firm_core.text import refuse_unknown
 
 
 class Tracked(NamedTuple):
@@ -28,17 +28,11 @@ def add(model: type, recorder: Recorder, lists: Mapping[str, Iterable[str]]) -> 
     mapper: Any = sa.inspect(model, raiseerr=False) if isinstance(model, type) else None
     if not isinstance(mapper, Mapper):
         raise ConfigurationError(f"track takes a class that SQLAlchemy maps, not {model!r:.80}.")
-    rules = Rules(
-        **{kind: frozenset([one] if isinstance(one, str) else one) for kind, one in lists.items()}
-    )
+    rules = Rules.of(lists)
     # Not `column_attrs`, which needs the classes that its relationships name to exist by now.
     family = list(mapper.self_and_descendants)
     known = {name for one in family for name in one.columns.keys()}  # noqa: SIM118
-    columns = (str(name).partition(".")[0] for name in rules.redact | rules.reveal)
-    refuse_unknown(f"field of {model.__name__}", [*rules.exclude, *columns], known)
-    for name in rules.redact:
-        if name in mapper.columns and mapper.columns[name].primary_key:
-            raise ConfigurationError(f"{name} is the subject's id, so it cannot be redacted.")
+    rules.check(model, known, [name for name, one in mapper.columns.items() if one.primary_key])
     _declared[model] = (recorder, rules)
     _resolved.clear()
     return family
