@@ -9,8 +9,8 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench dev
 
-demo: $(VENV)/installed-base
-	$(BIN)/python examples/demo.py
+demo: $(VENV)/installed-demo
+	$(BIN)/python examples/shop/tour.py
 
 test: dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
@@ -33,5 +33,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.$(if $(filter base,$*),,[$*])'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$*]'
 	@touch $@

@@ -87,13 +87,3 @@ def test_the_settings_page_has_each_default_right_and_nothing_that_is_gone(packa
 
 def test_the_docs_name_every_event():
     assert [name for name in LEVELS if f"`{name}`" not in text("hooks.md")] == []
-
-
-def test_the_demo_runs_only_the_jobs_of_the_order_that_committed(tmp_path):
-    output = run(ROOT / "examples" / "demo.py", cwd=tmp_path)
-
-    assert "sent the receipt for order 1: 19.90 EUR" in output
-    assert "told the warehouse about order 1, on attempt 2" in output
-    assert "receipt for order 2" not in output
-    assert "{'finished': 20002}" in output
-    assert list(tmp_path.iterdir()) == []
