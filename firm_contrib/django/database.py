@@ -11,7 +11,7 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 
 from firm_contrib.django.locations import location_of
-from firm_contrib.django.throwaway import keep_in_files
+from firm_contrib.django.throwaway import back_to_clone, keep_in_files
 from firm_core.errors import ConfigurationError
 from firm_core.frameworks import INSTANCES, Detour, Framework
 from firm_core.offloading import running_loop
@@ -85,7 +85,7 @@ class DjangoDatabase(Framework):
     def _follow(self, connection: Any, **signal: object) -> None:
         """A test runner swaps the database, and tells nobody."""
         name = connections.settings[self.alias]["NAME"]
-        if connection.alias != self.alias or name == self._name:
+        if connection.alias != self.alias or name == self._name or back_to_clone(connection):
             return
         self._name = name
         for source in self.sources:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -16,6 +16,8 @@ from firm_core.errors import UnstorableValue
 from firm_core.quantities import from_moment
 from firm_queue import Job, RunningJob
 
+#: On MySQL, the two times of a job that is due at once come from two statements.
+_AT_ONCE = timedelta(seconds=1)
 _STATUSES = {
     "claimed": TaskResultStatus.RUNNING,
     "finished": TaskResultStatus.SUCCESSFUL,
@@ -34,7 +36,9 @@ def local(moment: datetime) -> datetime:
 
 def placed(task: Any, alias: str, job: Job | RunningJob) -> Any:
     """The task as it was enqueued. It is not validated, as the settings may have changed since."""
-    deferred_to = job.due_at if isinstance(job, Job) and job.due_at > job.enqueued_at else None
+    deferred_to = None
+    if isinstance(job, Job) and job.due_at - job.enqueued_at > _AT_ONCE:
+        deferred_to = job.due_at
     fields = {one.name: getattr(task, one.name) for one in dataclasses.fields(task)} | {
         "backend": alias,
         "queue_name": job.queue,

@@ -16,6 +16,19 @@ def keep_in_files(connection: Any) -> None:
         given["TEST"]["NAME"] = _new_name()
 
 
+def back_to_clone(connection: Any) -> bool:
+    """A process of `test --parallel` copies its clone into memory. Returns whether it had."""
+    given = connection.settings_dict
+    if connection.vendor != "sqlite" or not connection.is_in_memory_db():
+        return False
+    worker = given["NAME"].partition("?")[0].rpartition("_")[2]
+    given["NAME"] = given["TEST"]["NAME"]
+    given["NAME"] = connection.creation.get_test_db_clone_settings(worker)["NAME"]
+    connection.close()
+    connection.connect()
+    return True
+
+
 def _new_name() -> str:
     stem = Path(tempfile.gettempdir(), f"firm-{secrets.token_hex(8)}")
     atexit.register(_remove, stem, os.getpid())

@@ -19,6 +19,9 @@ from firm_queue.outbox.errors import DeliveryFailed, DeliveryRefused
 from firm_queue.outbox.request import Request, checked_headers, library, origin_of, scrubbed
 lazy from firm_queue.outbox.lines import Lines
 
+#: An alias, because a dataclass evaluates its annotations, and `Lines` needs the `http` extra.
+type _ByLoop = dict[asyncio.AbstractEventLoop, Lines]
+
 _LONGEST_RETRY_AFTER = 86400
 _LONGEST_REASON = 200
 _DEFAULT_HEADERS = {"user-agent": "firm-outbox", "accept": "*/*", "accept-encoding": "identity"}
@@ -33,7 +36,7 @@ class Courier:
     secret: list[bytes] | Callable[[Entry], Any] | None = field(repr=False)
     credentials: Callable[[Entry], Any] | None
     tls: ssl.SSLContext | None
-    _lines: dict[asyncio.AbstractEventLoop, Lines] = field(default_factory=dict)
+    _lines: _ByLoop = field(default_factory=dict)
 
     @property
     def provides(self) -> list[str]:

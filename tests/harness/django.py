@@ -12,17 +12,12 @@ from sqlalchemy import make_url
 ALIAS = "firm_test"
 
 
-@contextmanager
-def django_connection(url):
-    """Like `django.db.connection`: it stands for the connection of whichever thread uses it."""
-    if not settings.configured:
-        settings.configure(USE_TZ=True)
-        django.setup()
+def database_setting(url):
     url = make_url(url)
     backend = url.get_backend_name()
     if backend == "mysql":
         pytest.importorskip("MySQLdb", reason="mysqlclient is not installed")
-    database = {
+    return {
         "ENGINE": f"django.db.backends.{backend.replace('sqlite', 'sqlite3')}",
         "NAME": url.database,
         "USER": url.username or "",
@@ -30,6 +25,15 @@ def django_connection(url):
         "HOST": url.host or "",
         "PORT": url.port or "",
     }
+
+
+@contextmanager
+def django_connection(url):
+    """Like `django.db.connection`: it stands for the connection of whichever thread uses it."""
+    if not settings.configured:
+        settings.configure(USE_TZ=True)
+        django.setup()
+    database = database_setting(url)
     connections.settings[ALIAS] = connections.configure_settings({"default": database})["default"]
     connection = ConnectionProxy(connections, ALIAS)
     yield connection

@@ -12,6 +12,7 @@ from firm_queue import Limit, LimitReached, Rate
 from firm_queue.model.job import THREAD
 from firm_queue.model.outcome import Outcome
 from firm_queue.model.selection import EVERYTHING
+from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.running.tenure import Tenure
 from firm_queue.schema import members, metadata, semaphores, uniques
 from firm_queue.store import recover, review
@@ -48,7 +49,7 @@ class Machine(RuleBasedStateMachine):
         self.starts = 0
 
     def new_worker(self):
-        tenure = Tenure(self.runtime, keys.new_key(), meanwhile=lambda: None)
+        tenure = Tenure(self.runtime, keys.new_key(), Heartbeat(self.runtime), lambda: None)
         tenure.begin()
         return tenure
 

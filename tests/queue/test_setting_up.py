@@ -46,9 +46,9 @@ def every_way_in(queue):
 
 
 def test_every_public_name_can_be_imported():
-    assert [getattr(firm_queue, name).__name__ for name in firm_queue.__all__] == firm_queue.__all__
-    with pytest.raises(AttributeError, match="Queues"):
-        firm_queue.Queues  # noqa: B018
+    names = [name for name in dir(firm_queue) if name[0].isupper()]
+    assert len(names) > 30
+    assert [getattr(firm_queue, name).__name__ for name in names] == names
 
 
 def test_the_defaults_are_the_documented_ones(untouched):

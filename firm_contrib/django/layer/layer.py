@@ -60,8 +60,7 @@ class ChannelLayer(BaseChannelLayer):
             self.expiry, self.group_expiry, capacity, self.channel_capacity
         )
         self._database = database_named(options_of("channel")["database"])
-        cache = Cache(database_named(options_of("cache")["database"]), namespace=f"layer.{prefix}")
-        self._exchange = Exchange(self, objects.channel, cache)
+        self._exchange = Exchange(self, objects.channel, _cache_of(prefix))
         self._offload = objects.channel._offload
 
     @_in_memory_in_a_test_case
@@ -110,6 +109,11 @@ class ChannelLayer(BaseChannelLayer):
     async def _listen(self, channel: str) -> None:
         if not self._exchange.is_listening(channel):
             await self._offload(self._exchange.listen, channel)
+
+
+@functools.cache
+def _cache_of(prefix: str) -> Cache:
+    return Cache(database_named(options_of("cache")["database"]), namespace=f"layer.{prefix}")
 
 
 def _checked(message: object) -> dict[str, Any]:

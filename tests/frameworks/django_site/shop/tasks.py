@@ -1,0 +1,82 @@
+import time
+
+from django.db import connection
+from django.tasks import task
+
+from firm_contrib.django import queue
+from firm_queue import Cron, Limit, Rate, Retry
+from shop.models import Order
+
+ran = []
+
+
+@task
+def echo(*args, **kwargs):
+    ran.append(args)
+    return [args, kwargs]
+
+
+@task
+def ship(order_id: int):
+    order = Order.objects.get(pk=order_id)
+    order.state = "shipped"
+    order.save()
+    return order.name
+
+
+@task
+async def count_orders():
+    return await Order.objects.acount()
+
+
+@task
+def fail():
+    raise LookupError("no such thing")
+
+
+@task
+def unserialisable():
+    return object()
+
+
+@task(takes_context=True, retry=Retry(attempts=3, backoff=60))
+def third_time(context, word):
+    if context.attempt < 3:
+        raise TimeoutError
+    return [word, context.task_result.id, len(context.task_result.errors)]
+
+
+@task(limits=Limit(label=lambda account: account, rate=Rate(1, per=60)))
+def limited(account):
+    pass
+
+
+@task(schedule=Cron("0 3 1 1 *"), queue_name="mail")
+def new_year():
+    ran.append("new year")
+
+
+@task(timeout=1)
+def hang():
+    Order.objects.count()
+    time.sleep(60)
+
+
+@task
+def break_connection():
+    ends = {
+        "postgresql": "SELECT pg_terminate_backend(pg_backend_pid())",
+        "mysql": "KILL CONNECTION_ID()",
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(ends.get(connection.vendor, "SELECT 1"))
+
+
+@task(backend="immediate")
+def elsewhere():
+    return "moved"
+
+
+@queue.job
+def plain(number):
+    ran.append(number)
