@@ -1,5 +1,7 @@
 """The cache's own errors. No message quotes a key, which may hold a token or an address."""
 
+from pickle import PicklingError
+
 from firm_core.errors import FirmError, UnstorableValue
 
 
@@ -9,6 +11,10 @@ class BadKey(FirmError, ValueError, TypeError):
 
 class ValueTooLarge(UnstorableValue):
     """A value is over the size limit. Nothing was written."""
+
+
+class Unpicklable(UnstorableValue, PicklingError):
+    """The pickle coder cannot store a value. Nothing was written."""
 
 
 class NotACounter(FirmError, TypeError, ValueError):

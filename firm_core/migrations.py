@@ -19,6 +19,7 @@ lazy from alembic.runtime.migration import MigrationContext
 lazy from alembic.script import ScriptDirectory
 
 from firm_core.dialects.base import Dialect
+from firm_core.errors import ConfigurationError
 from firm_core.text import unknown
 from firm_core.transactions import Transaction
 
@@ -72,6 +73,11 @@ class Migrations:
     def upgrade(self, tx: Transaction) -> list[str]:
         """Apply what is pending. Any number of processes may do so at once."""
         with tx.dialect.migration_lock(tx, self.version_table):
+            if tx.dialect.has_table(tx, f"{self.package}_alembic_version"):
+                raise ConfigurationError(
+                    f"The {self.package} tables in this database belong to firm 1.0, which is "
+                    "another project. Use another database, or follow docs/from-firm-1.md."
+                )
             tx.script(self._create_version_table())
             current = self._current(tx)
             for statement in self._statements(tx.dialect, current):
@@ -114,7 +120,6 @@ class Migrations:
     @functools.cache  # noqa: B019, as there is one of these for each package
     @_without_alembics_log()
     def _statements(self, dialect: Dialect, current: str | None) -> list[str]:
-
         output: Any = _Statements()
         context = MigrationContext.configure(
             dialect_name=dialect.name,

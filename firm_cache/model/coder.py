@@ -12,14 +12,13 @@ from typing import Any
 
 import msgspec
 
-from firm_cache.errors import UnreadableEntry, ValueTooLarge
+from firm_cache.errors import Unpicklable, UnreadableEntry, ValueTooLarge
 from firm_cache.model.cipher import Cipher
 from firm_cache.model.entry import size_of
 from firm_cache.model.space import Address
 from firm_cache.settings import Settings
 from firm_core import codec
 from firm_core.annotations import Shape
-from firm_core.errors import UnstorableValue
 from firm_core.text import unknown
 
 LARGEST_VALUE = 4 * 2**20
@@ -45,7 +44,7 @@ def _as_pickle(value: object) -> bytes:
     try:
         return _PICKLE + pickle.dumps(value, 5)
     except Exception as error:
-        raise UnstorableValue(f"value cannot be pickled: {error}") from error
+        raise Unpicklable(f"value cannot be pickled: {error}") from error
 
 
 _WRITERS = {"json": _as_json, "msgpack": _as_msgpack, "pickle": _as_pickle}

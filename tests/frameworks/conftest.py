@@ -94,7 +94,9 @@ def _stop(process):
 
 
 @pytest.fixture
-def project(installed, tmp_path):
+def project(installed, tmp_path, request):
+    if "url" in request.fixturenames:
+        request.getfixturevalue("url")  # first, so that it outlasts the processes
     (folder := tmp_path / "project").mkdir()
     with ExitStack() as stack:
         yield Project(folder, installed, stack)

@@ -147,6 +147,12 @@ def test_a_migration_that_was_cut_short_is_finished_by_the_next(package, url, sc
     assert catalog(url) == schema
 
 
+def test_the_tables_of_firm_1_are_named_and_left_alone(url, engine):
+    run(url, ["CREATE TABLE firm_queue_alembic_version (version_num VARCHAR(32))"])
+    assert "firm 1.0" in firm("migrate", "--only", "queue", "--database-url", url, status=1).stderr
+    assert sa.inspect(engine).get_table_names() == ["firm_queue_alembic_version"]
+
+
 def test_the_printed_sql_makes_a_database_that_is_up_to_date_and_works(
     package, url, engine, schema
 ):

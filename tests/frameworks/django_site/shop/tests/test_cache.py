@@ -1,4 +1,5 @@
 import os
+import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +22,8 @@ class Contract:
             cache.set("key", value)
             assert cache.get("key", "missing") == value
             assert type(cache.get("key")) is type(value)
+        with self.assertRaises(pickle.PickleError):
+            cache.set("key", lambda: 1)
         assert "key" in cache
         assert (cache.delete("key"), cache.delete("key"), cache.has_key("key")) == (
             True,
