@@ -1,7 +1,8 @@
 """Follows one page of the docs in the working directory, as a reader would.
 
-A Python block that starts with `# name.py` is saved under that name, and any other is run. Each
-`firm` line of a shell block is run too; `test_packaging` and CI cover `pip` and `make`.
+A Python block that starts with `# name.py` is saved under that name, or added to the end of it if
+that has a folder, and any other is run. So is each line of a shell block that starts with one of
+`PROGRAMS`; `test_packaging` and CI cover `pip` and `make`.
 """
 
 import os
@@ -12,11 +13,17 @@ import sys
 from pathlib import Path
 
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-FIRM = [sys.executable, "-m", "firm_contrib"]
+PROGRAMS = {
+    "firm": "-m firm_contrib",
+    "django-admin": "-m django",
+    "flask": "-m flask",
+    "pytest": "-m pytest",
+    "python": "",
+}
 
 
 def serve_briefly(command):
-    with subprocess.Popen([*FIRM, *shlex.split(command)], stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(shlex.split(command), stderr=subprocess.PIPE, text=True) as run:
         assert any("serves" in line for line in run.stderr), "it did not start"
         run.terminate()
         assert "Traceback" not in run.communicate()[1]
@@ -24,13 +31,14 @@ def serve_briefly(command):
 
 
 def follow_shell(block):
-    for command in re.findall(r"^firm (.*)", block, re.MULTILINE):
-        if re.match(r"(dashboard|metrics)(?!.*--once)", command):
+    for program, words in re.findall(rf"^({'|'.join(PROGRAMS)})\b(.*)", block, re.MULTILINE):
+        command = f"{shlex.quote(sys.executable)} {PROGRAMS[program]} {words}"
+        if re.match(r" (dashboard|metrics)(?!.*--once)", words):
             serve_briefly(f"{command} --port 0")
-        elif command.split()[1:2] == ["start"]:
+        elif re.search(r" (start|firm_worker)\b", words):
             serve_briefly(command)
         else:
-            subprocess.run(f"{shlex.join(FIRM)} {command}", shell=True, check=True)
+            subprocess.run(command, shell=True, check=True)
 
 
 def follow(page):
@@ -39,8 +47,9 @@ def follow(page):
     for language, block in BLOCK.findall(page.read_text()):
         if language == "sh":
             follow_shell(block)
-        elif saved := re.match(r"# (\w+\.py)\n", block):
-            Path(saved[1]).write_text(block)
+        elif saved := re.match(r"# ([\w/]+\.py)\n", block):
+            with open(saved[1], "a" if "/" in saved[1] else "w") as file:
+                file.write(block)
         else:
             exec(compile(block, page.name, "exec"), namespace)
 
