@@ -7,7 +7,7 @@ ARGS ?=
 
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench dev
+.PHONY: demo test lint bench campaign dev
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/shop/tour.py
@@ -20,6 +20,9 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+campaign: dev
+	$(BIN)/python -m tests.campaign $(ARGS)
 
 bench: $(VENV)/installed-all
 	$(BIN)/python -m benchmarks $(ARGS)

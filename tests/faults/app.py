@@ -6,14 +6,13 @@ As a script it takes a role: `embedded`, or `produce NAME COUNT`.
 import os
 import signal
 import sys
-import threading
 import time
 
-import psutil
 from sqlalchemy import create_engine
 
 from firm_queue import Queue
 from tests.faults import jobs, limited, long_work
+from tests.faults.fleet import end_with
 
 ledger = jobs.ledger()
 
@@ -22,13 +21,6 @@ def pause_at(stage):
     if os.environ.get("APP_PAUSE_AT") == stage:
         ledger.note("paused", stage)
         ledger.wait_at_gate(stage)
-
-
-def _end_with_the_tests(tests):
-    """No fixture is left to end this process group once the tests themselves are killed."""
-    while psutil.pid_exists(tests):
-        time.sleep(1)
-    os.killpg(0, signal.SIGKILL)
 
 
 def _embedded():
@@ -52,9 +44,7 @@ def _produce(name, count):
             tiny.using(delay=0.01 * (number % 3 - 1)).enqueue(f"{name}-{number}")
 
 
-threading.Thread(
-    target=_end_with_the_tests, args=[int(os.environ["APP_TESTS"])], daemon=True
-).start()
+end_with(int(os.environ["APP_TESTS"]))
 
 ledger.note("import")
 pause_at("first import" if os.getpid() == os.getpgrp() else "worker's import")

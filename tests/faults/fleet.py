@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +33,17 @@ _COMMANDS = {
 def eventually(predicate):
     __tracebackhide__ = True
     return wait_until(predicate, PATIENCE)
+
+
+def end_with(tests):
+    """For a child. No fixture is left to end its process group once the tests are killed."""
+
+    def watch():
+        while psutil.pid_exists(tests):
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def status_of(pid):

@@ -70,16 +70,16 @@ class Proxy:
     with `after`. A statement that has been prepared matches each time that it is run.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, host: str = HOST) -> None:
         target = make_url(url)
         port = target.port or _DEFAULT_PORTS[target.get_backend_name()]
         self._address = (target.host or HOST, port)
         if _offers_tls(target, self._address):
             target = target.difference_update_query([k for k in target.query if "ssl" in k])
             target = target.update_query_dict(_WITHOUT_TLS.get(target.get_driver_name(), {}))
-        self._listener = socket.create_server((HOST, 0))
+        self._listener = socket.create_server((host, 0))
         self.port: int = self._listener.getsockname()[1]
-        self.url = as_text(target.set(host=HOST, port=self.port))
+        self.url = as_text(target.set(host=host, port=self.port))
         self.fired = threading.Event()
         self._lock = threading.Lock()
         self._links: set[_Link] = set()
@@ -121,7 +121,7 @@ class Proxy:
             return
         self._closed = True
         # Closing a listener does not wake accept() on every system, but a connection does.
-        socket.create_connection((HOST, self.port)).close()
+        socket.create_connection(self._listener.getsockname()).close()
         self._acceptor.join()
         self._listener.close()
         self.cut()
