@@ -25,6 +25,7 @@ campaign: dev
 	$(BIN)/python -m tests.campaign $(ARGS)
 
 bench: $(VENV)/installed-all
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check mysqlclient
 	$(BIN)/python -m benchmarks $(ARGS)
 
 dev: $(VENV)/installed-dev

@@ -16,6 +16,7 @@ from benchmarks.tables import (
     cache,
     channel,
     dashboard,
+    django,
     growth,
     limits,
     linked,
@@ -33,6 +34,7 @@ TABLES = {
     "Cache": (cache, "Against", DATABASES.values()),
     "Channel": (channel, "Against", DATABASES.values()),
     "Audit": (audit, "Against", DATABASES.values()),
+    "Django": (django, "Peer", DATABASES.values()),
     "Dashboard": (dashboard, "Beside the slowest answer", DATABASES.values()),
 }
 ROW_NAMES = list(

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -54,6 +55,30 @@ class Server:
         with engine.connect() as connection:
             result = connection.exec_driver_sql(statement)
             return list(result.scalars()) if result.returns_rows else []
+
+
+@dataclass(frozen=True)
+class Distant(Server):
+    """The same server, behind a relay that adds 2 ms to each round trip."""
+
+    @contextmanager
+    def fresh(self, directory: Path) -> Iterator[str]:
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.relay",
+            self.url.host,
+            f"{self.url.port or 5432}",
+        ]
+        with (
+            super().fresh(directory) as url,
+            subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as relay,
+        ):
+            try:
+                near = make_url(url).set(host="127.0.0.1", port=int(relay.stdout.readline()))
+                yield near.render_as_string(hide_password=False)
+            finally:
+                relay.terminate()
 
 
 @dataclass(frozen=True)
@@ -109,6 +134,7 @@ POSTGRESQL = Server(
     # Autovacuum would do this at some moment of its own, and PgQueuer gains a tenth by it.
     analyze_statement="ANALYZE",
 )
+DISTANT = Distant(**vars(POSTGRESQL) | {"title": "PostgreSQL, 2 ms away"})
 SQLITE = File(title="SQLite")
 REDIS = Redis(title="Redis")
 MYSQL = Server(

@@ -83,3 +83,12 @@ FIRM_1_AUDIT = Contender(
     setting="its audit log is set up as its cache is, with no key and no sealing, while ours signs "
     "each event and seals in the background",
 )
+
+OUR_DJANGO = Contender("firm", "djangos.ours", OURS.setting, is_peer=False)
+DJANGO_TASKS_DB = Contender(
+    title="django-tasks-db",
+    module="djangos.peers",
+    setting="one `db_worker` with no pause. Both sides have persistent connections, mysqlclient, "
+    "and SQLite in WAL with every commit synced",
+)
+DATABASE_CACHE = Contender("DatabaseCache", "djangos.peers", "`MAX_ENTRIES` is never reached")

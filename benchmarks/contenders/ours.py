@@ -75,3 +75,7 @@ def serve() -> None:
 
 def finished() -> int:
     return queue.counts()["finished"]
+
+
+def ended() -> int:
+    return finished() + queue.counts()["failed"]

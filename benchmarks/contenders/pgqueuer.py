@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import json
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -24,16 +25,25 @@ async def noop(job: Job) -> None:
     ledger.mark(json.loads(job.payload))
 
 
+async def work(job: Job) -> None:
+    number, _, fails = json.loads(job.payload)
+    ledger.mark(number)
+    if fails:
+        raise ValueError(number)
+
+
 async def stamp(job: Job) -> None:
     ledger.stamp(json.loads(job.payload))
 
 
 @asynccontextmanager
-async def worker() -> AsyncIterator[QueueManager]:
+async def worker(shape: str = "") -> AsyncIterator[QueueManager]:
     size = tuning.PGQUEUER_POOL
     async with asyncpg.create_pool(URL, min_size=2, max_size=size) as pool:
         manager = QueueManager(Queries(AsyncpgPoolDriver(pool)))
         manager.entrypoint("noop")(noop)
+        for name in _entrypoints(shape) if shape else ():
+            manager.entrypoint(name)(work)
         yield manager
 
 
@@ -63,9 +73,28 @@ def enqueue_many(job: str, numbers: range) -> None:
     run(enqueue(connected()))
 
 
+def enqueue_shaped(shape: str, numbers: range) -> None:
+    names, levels = _entrypoints(shape), 7 if shape == "queues" else 1
+
+    def payload(n: int) -> bytes:
+        text = os.urandom(5000).hex() if shape == "large" else None
+        return json.dumps([n, text, shape == "failing" and n % 10 == 0]).encode()
+
+    async def enqueue(queries: Queries) -> None:
+        for some in itertools.batched(numbers, tuning.PGQUEUER_CHUNK, strict=False):
+            entrypoints = [names[n % len(names)] for n in some]
+            await queries.enqueue(entrypoints, [*map(payload, some)], [n % levels for n in some])
+
+    run(enqueue(connected()))
+
+
 def drain(numbers: range) -> None:
+    drain_shaped("", numbers)
+
+
+def drain_shaped(shape: str, numbers: range) -> None:
     async def work() -> None:
-        async with worker() as manager:
+        async with worker(shape) as manager:
             running = asyncio.create_task(manager.run(batch_size=tuning.PGQUEUER_BATCH))
             while not (ledger.all_ran(numbers) or running.done()):
                 await asyncio.sleep(0.005)
@@ -82,6 +111,19 @@ def serve() -> None:
     run(manager.run())
 
 
+def serve_many() -> None:
+    async def work() -> None:
+        async with worker() as manager:
+            await manager.run(batch_size=tuning.PGQUEUER_BATCH)
+
+    run(work())
+
+
+def ended() -> int:
+    count = "SELECT count(*) FROM pgqueuer_log WHERE status IN ('successful', 'exception')"
+    return run(connected().driver.fetch(count))[0]["count"]
+
+
 def finished() -> int:
     count = "SELECT count(*) FROM pgqueuer_log WHERE status = 'successful'"
     return run(connected().driver.fetch(count))[0]["count"]
@@ -89,3 +131,8 @@ def finished() -> int:
 
 def _payload(number: int) -> bytes:
     return json.dumps(number).encode()
+
+
+def _entrypoints(shape: str) -> list[str]:
+    """They are the nearest that it has to queues."""
+    return [f"q{n}" for n in range(100 if shape == "queues" else 1)]

@@ -1,5 +1,6 @@
 """Jobs as applications really enqueue them, where the other steps use the plainest there can be."""
 
+import itertools
 import os
 import time
 from collections.abc import Callable
@@ -9,14 +10,14 @@ import sqlalchemy as sa
 from benchmarks.contenders import ours
 from benchmarks.steps import seconds
 from firm_core.urls import locate
-from firm_queue import PreparedJob, Queue, Retry, current_job
+from firm_queue import PreparedJob, Queue
 
 
-@ours.queue.job(retry=Retry(2, backoff=0))
-def work(number: int, payload: object = None, fails_once: bool = False) -> None:
-    if fails_once and current_job().attempt == 1:
-        raise ValueError(number)
+@ours.queue.job
+def work(number: int, payload: object = None, fails: bool = False) -> None:
     ours.ledger.mark(number)
+    if fails:
+        raise ValueError(number)
 
 
 def _spread(number: int) -> PreparedJob:
@@ -31,18 +32,37 @@ PREPARE: dict[str, Callable[[int], PreparedJob]] = {
     "labels": lambda n: work.using(labels=[f"account-{n % 100}", "import"]).prepare(n),
     "queues": _spread,
     "prefix": _spread,
-    "failing": lambda n: work.prepare(n, fails_once=n % 10 == 0),
+    "failing": lambda n: work.prepare(n, fails=n % 10 == 0),
     "by-name": by_name.prepare,
 }
 
 
-def enqueue_and_drain(shape: str, jobs: int) -> dict[str, float]:
+def enqueue_shaped(shape: str, numbers: range) -> None:
+    ours.queue.enqueue_many(map(PREPARE[shape], numbers))
+
+
+def drain_shaped(shape: str, numbers: range) -> None:
+    ours.queue.drain(queues="q*" if shape == "prefix" else "*")
+
+
+def under_a_snapshot(wave: int, waves: int) -> dict[str, float]:
+    """The seconds to drain a wave of jobs, at each of three times."""
     ours.install()
-    settings = {"queues": "q*"} if shape == "prefix" else {}
-    return {
-        "enqueue": seconds(ours.queue.enqueue_many, map(PREPARE[shape], range(jobs))),
-        "drain": seconds(lambda: ours.queue.drain(**settings)),
-    }
+    firsts = itertools.count(0, wave)
+
+    def drain() -> float:
+        first = next(firsts)
+        ours.enqueue_many("noop", range(first, first + wave))
+        return seconds(ours.queue.drain)
+
+    took = {"before": drain()}
+    engine = sa.create_engine(locate(os.environ["BENCH_URL"]).url)
+    with engine.execution_options(isolation_level="REPEATABLE READ").connect() as old:
+        old.exec_driver_sql("SELECT 1")
+        took["held"] = [drain() for _ in range(waves + 1)][-1]
+    with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as conn:
+        conn.exec_driver_sql("VACUUM")
+    return took | {"after": drain()}
 
 
 def enqueue_in_transactions(jobs: int) -> float:
