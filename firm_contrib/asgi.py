@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from firm_audit import AuditLog
 from firm_channel import Channel, EventStream
-from firm_contrib.packages import checked
+from firm_contrib.packages import FIXTURE, checked
 from firm_contrib.web import request_scope
 from firm_core.errors import ConfigurationError
 from firm_core.events import check_callback
@@ -39,9 +39,10 @@ def lifespan(
                 stack.push_async_callback(asyncio.to_thread, source.close)
                 if migrate:
                     await source.amigrate()
+            settings = workers if isinstance(workers, Mapping) else {}
             for queue in queues:
-                settings = workers if isinstance(workers, Mapping) else {}
-                await stack.enter_async_context(queue.running(**settings))
+                if queue._database.connector.source != FIXTURE:  # whose test runs the jobs itself
+                    await stack.enter_async_context(queue.running(**settings))
             yield
 
     return run

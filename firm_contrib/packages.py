@@ -11,6 +11,8 @@ from firm_core.console import apps
 from firm_core.errors import ConfigurationError, MigrationNeeded
 
 KINDS = {"queue": "Queue", "cache": "Cache", "channel": "Channel", "audit": "AuditLog"}
+#: The source of the database that an object has during a test.
+FIXTURE = "the firm_url fixture"
 
 
 class Found(NamedTuple):

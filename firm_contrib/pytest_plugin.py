@@ -25,11 +25,12 @@ def firm(
     firm_url: Any, tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator[Harness]:
     """Moves every `Queue`, `Cache`, `Channel` and `AuditLog` to an empty database for the test."""
+    from firm_contrib.packages import FIXTURE
     from firm_contrib.testing import Harness
     from firm_core.urls import locate
 
     given = getattr(firm_url, "url", firm_url)  # an engine's
-    location = locate(given or tmp_path_factory.mktemp("firm") / "firm.db", "the firm_url fixture")
+    location = locate(given or tmp_path_factory.mktemp("firm") / "firm.db", FIXTURE)
     monkeypatch.setenv("FIRM_DATABASE_URL", location.url.render_as_string(hide_password=False))
     with ExitStack() as stack:
         for source in _movable():

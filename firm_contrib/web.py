@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -24,6 +25,11 @@ def request_scope(
         correlation_id=request_id if is_usable else uuid.uuid4().hex,
         context={"address": address[:100]} if address else None,
     )
+
+
+def is_within(function: Callable[..., object]) -> bool:
+    """Whether it is among our callers. Code that loads the user may record an event itself."""
+    return any(frame.f_code is function.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 def run_command(arguments: Sequence[str], app: str, name: str) -> Any:

@@ -78,9 +78,9 @@ def _shape(function: Callable[..., Any], written: object) -> Shape | None:
     holder = SimpleNamespace(__annotations__={"one": written})
     try:
         annotation = typing.get_type_hints(holder, namespace)["one"]
+        return Shape(annotation) if _needs_rebuilding(annotation, set()) else None
     except NameError, AttributeError, TypeError, SyntaxError:
         return None
-    return Shape(annotation) if _needs_rebuilding(annotation, set()) else None
 
 
 def _needs_rebuilding(annotation: Any, seen: set[int]) -> bool:

@@ -167,10 +167,13 @@ def _borrow_from_django(conn: Any) -> Iterator[Loan]:
     dialect = dialect_named(conn.vendor)
     driver = driver_for(dialect, _django_compiler(conn.vendor))
     # Outside atomic() each statement would commit alone.
-    atomic = transaction.atomic(using=conn.alias) if conn.get_autocommit() else nullcontext()
-    with atomic, conn.cursor() as wrapper, conn.wrap_database_errors:
+    is_alone = not conn.in_atomic_block and conn.get_autocommit()
+    atomic = transaction.atomic(using=conn.alias) if is_alone else nullcontext()
+    # `cursor` connects, and refuses another thread. A test's async code has to come from one.
+    is_tests = any(block._from_testcase for block in conn.atomic_blocks)
+    with atomic, nullcontext() if is_tests else conn.cursor(), conn.wrap_database_errors:
         conn.validate_no_broken_transaction()
-        notes = _django_notes.setdefault(wrapper.db, {})
+        notes = _django_notes.setdefault(conn.ops.connection, {})  # `conn` may be a proxy
         if notes.get("connection") is not conn.connection:
             notes.clear()
             notes["connection"] = conn.connection

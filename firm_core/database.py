@@ -25,7 +25,7 @@ from firm_core.wakeups import Wakeups
 type Work[T] = Callable[[Transaction], T]
 
 
-class _Stranger(WrongConnection):
+class OtherDatabase(WrongConnection):
     """The connection does not match what we last knew of our own database."""
 
 
@@ -137,7 +137,7 @@ class Database:
             borrowed.beside(conn, self._prepare_to_borrow, self.offload)
         try:
             return join(conn)
-        except _Stranger:  # the identity changes when the server restarts
+        except OtherDatabase:  # the identity changes when the server restarts
             borrowed.beside(conn, self._identify, self.offload)
         return join(conn)
 
@@ -152,7 +152,7 @@ class Database:
             await self.offload(self._prepare_to_borrow)
         try:
             return await borrowed.call_with(conn, join, self.offload)
-        except _Stranger:
+        except OtherDatabase:
             await self.offload(self._identify)
         return await borrowed.call_with(conn, join, self.offload)
 
@@ -267,7 +267,7 @@ class Database:
         if loan.notes.get(table) == self._identity:
             return
         if loan.tx.dialect is not self._dialect or self._identity_of(loan.tx) != self._identity:
-            raise _Stranger(
+            raise OtherDatabase(
                 f"conn= belongs to another database than {self.connector.shown} "
                 f"(from {self.connector.source}), where the {self.migrations.package} tables are. "
                 "Use the same database for both, or leave conn= out."

@@ -8,7 +8,7 @@ REDACTED = "[redacted]"
 
 _SECRET = re.compile(
     "passw|passphrase|passcode|pwd|secret(?!ar)|token|credential|authorization|cookie"
-    "|(api|access|private|secret|session|signing|encryption|auth)key|bearer"
+    "|(api|access|private|secret|session|signing|encryption|auth)key|bearer|sessiondata"
     "|(recovery|backup|reset|verification|confirmation|access|auth|login)code"
 )
 _SECRET_WORDS = {"pass", "pw", "otp", "totp", "jwt", "salt", "cvv", "cvc"}

@@ -1,5 +1,6 @@
 """The one object that an application mounts."""
 
+import io
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +15,9 @@ from firm_core.text import refusing_unknown_options
 from firm_dashboard.password import Password
 from firm_dashboard.site import Site
 lazy from firm_dashboard.gate import application
+
+#: More than any form that is accepted.
+_MOST_READ = 100_000
 
 
 @refusing_unknown_options
@@ -55,5 +59,11 @@ class Dashboard:
     def wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
 
         self._bridge = self._bridge or ASGIMiddleware(self)
+        # The bridge would wait for ever for the rest of a body that is cut short.
+        length = environ.get("CONTENT_LENGTH") or ""
+        form = (
+            environ["wsgi.input"].read(min(int(length), _MOST_READ)) if length.isdecimal() else b""
+        )
+        environ = {**environ, "wsgi.input": io.BytesIO(form), "CONTENT_LENGTH": str(len(form))}
         body: Iterable[bytes] = self._bridge(environ, start_response)
         return body

@@ -33,7 +33,8 @@ class CacheBackend(BaseCache):
         own = {name.lower(): value for name, value in params.get("OPTIONS", {}).items()}
         own.pop("cull_frequency", None)  # the oldest entries go, a few at a time
         # Django stores any object that pickles, and a timeout of None never passes.
-        defaults = {"coder": "pickle", "max_age": None, "namespace": location or "django"}
+        defaults = {"coder": "pickle", "max_age": None, "namespace": "django"}
+        own |= {"namespace": location} if location else {}
         self.cache = _cache_for(defaults | options_of("cache") | own)
 
     def get(self, key: object, default: Any = None, version: int | None = None) -> Any:

@@ -1,12 +1,12 @@
 """One alias of Django's: where it is, which transaction is open, and what a test run does to it."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 from asgiref.sync import AsyncToSync, async_to_sync, sync_to_async
-from django.core import mail
 from django.db import connections
 from django.db.backends.signals import connection_created
 
@@ -20,7 +20,9 @@ from firm_core.urls import Location
 
 
 def is_test_run() -> bool:
-    return "outbox" in vars(mail)  # which Django's test runner and pytest-django both set
+    """Django's test runner and pytest-django both call `setup_test_environment`."""
+    utils = sys.modules.get("django.test.utils")
+    return utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
 
 
 @functools.cache
@@ -43,6 +45,7 @@ class DjangoDatabase(Framework):
         self._name = connection.settings_dict["NAME"]
         #: The connection on which `TestCase` opens its transactions.
         self._runners: Any = None
+        self._is_open_to_tests = False
         connection_created.connect(self._follow)
 
     @property
@@ -50,9 +53,10 @@ class DjangoDatabase(Framework):
         return [one for one in list(INSTANCES) if one._databases[0].framework is self]
 
     @property
-    def is_in_test_case(self) -> bool:
-        """On any thread."""
-        return self._runners is not None and self.is_under_test(self._runners)
+    def test_case(self) -> object:
+        """On any thread: the transaction of the `TestCase` test that is running, if one is."""
+        blocks = self._runners.atomic_blocks if self._runners else ()
+        return next((block for block in reversed(blocks) if block._from_testcase), None)
 
     def locate(self) -> Location:
         return location_of(connections[self.alias])
@@ -62,17 +66,14 @@ class DjangoDatabase(Framework):
         conn = getattr(connections._connections, self.alias, None)
         if conn is not None and (conn.in_atomic_block or (conn.connection and not conn.autocommit)):
             return conn
-        if is_test_run() and _is_main_thread() and not running_loop():
-            # It raises in a test that has no test database, where we would write to the real one.
-            connections[self.alias].cursor().close()
-        return None
+        return self._for_a_test() if is_test_run() else None
 
     def is_under_test(self, conn: Any) -> bool:
         return any(block._from_testcase for block in conn.atomic_blocks[:1])
 
     async def detour(self) -> Detour | None:
         waiting = getattr(AsyncToSync.executors, "current", None)
-        if (waiting is None or waiting._broken) and not self.is_in_test_case:
+        if (waiting is None or waiting._broken) and not self.test_case:
             return None
         return _on_sync_thread if await _on_sync_thread(self.transaction) else None
 
@@ -82,10 +83,26 @@ class DjangoDatabase(Framework):
 
         return async_to_sync(wait)()
 
+    def _for_a_test(self) -> Any:
+        """Keeps a call from the real database, and from committing beside a `TestCase`."""
+        if running_loop() and self.test_case:
+            return self._runners  # whose thread waits for this loop
+        if _is_main_thread() and not running_loop():
+            connections[self.alias].cursor().close()  # it raises in a test that may not query
+            self._is_open_to_tests = True
+        if not self._is_open_to_tests:
+            raise ConfigurationError(
+                "This test has no test database, so firm would use the real one. "
+                "Use a TestCase, or pytest-django's django_db mark."
+            )
+        return None
+
     def _follow(self, connection: Any, **signal: object) -> None:
         """A test runner swaps the database, and tells nobody."""
-        name = connections.settings[self.alias]["NAME"]
-        if connection.alias != self.alias or name == self._name or back_to_clone(connection):
+        if connection.alias != self.alias:
+            return
+        name, self._is_open_to_tests = connections.settings[self.alias]["NAME"], is_test_run()
+        if name == self._name or back_to_clone(connection):
             return
         self._name = name
         for source in self.sources:

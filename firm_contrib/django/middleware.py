@@ -6,10 +6,11 @@ from functools import partial
 from inspect import iscoroutinefunction, markcoroutinefunction
 from typing import Any
 
+from django.contrib.auth import get_user
 from django.utils.functional import SimpleLazyObject, empty
 
 from firm_contrib.django.objects import audit
-from firm_contrib.web import request_scope
+from firm_contrib.web import is_within, request_scope
 from firm_core.offloading import running_loop
 
 
@@ -45,8 +46,11 @@ def _scope_of(request: Any) -> AbstractContextManager[None]:
 
 def _user_of(request: Any) -> object:
     user: Any = getattr(request, "user", None)
-    if type(user) is SimpleLazyObject and user._wrapped is empty and running_loop():
-        return _awaited_user_of(request)
+    if type(user) is SimpleLazyObject and user._wrapped is empty:
+        if running_loop():
+            return _awaited_user_of(request)
+        if is_within(get_user):
+            return None
     return _if_stored(user)
 
 

@@ -17,7 +17,7 @@ from firm_contrib.django.task_results import as_json, placed, result_of
 from firm_contrib.django.task_runs import Runs
 from firm_core.errors import ConfigurationError
 from firm_core.quantities import Duration
-from firm_queue import Enqueuer, Job, JobNotFound, Limit, Retry
+from firm_queue import Enqueuer, Event, Job, JobNotFound, Limit, Retry
 from firm_queue.model.retry import Errors
 from firm_queue.model.timing import Timing
 lazy from firm_contrib.django.discovery import discover
@@ -25,7 +25,16 @@ lazy from firm_contrib.django.discovery import discover
 _JOB_OPTIONS = ("retry", "discard_on", "limits", "schedule", "timeout", "isolated", "labels")
 
 #: By name, as it was defined, or first given to one of our backends.
-_tasks: dict[str, Any] = {}
+_tasks: dict[str, Runs] = {}
+
+
+@queue.on("job_finished")
+@queue.on("job_failed")
+@queue.on("job_discarded")
+@queue.on("job_cancelled")
+def _signal_the_end(event: Event) -> None:
+    if runs := _tasks.get(event.job.name):
+        runs.ended(event)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +67,7 @@ class TaskBackend(BaseTaskBackend):
 
     def define(self, task: Any) -> None:
         name = task.module_path
-        if name in _tasks and _tasks[name].func is task.func:
+        if name in _tasks and _tasks[name].task.func is task.func:
             return
         given = {key: getattr(task, key, None) for key in _JOB_OPTIONS}
         runs = Runs(self, task)
@@ -68,10 +77,9 @@ class TaskBackend(BaseTaskBackend):
             queue=task.queue_name,
             priority=-int(task.priority),
             record_runs=True,
-            on_failure=runs.failed,
             **{key: value for key, value in given.items() if value is not None},
         )
-        _tasks[name] = task
+        _tasks[name] = runs
 
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         args, kwargs = as_json([args, kwargs])
@@ -109,4 +117,4 @@ class TaskBackend(BaseTaskBackend):
             discover()
         if job.name not in _tasks:
             raise TaskResultDoesNotExist(f"{job.id} is a job of {job.name}, which is not a task.")
-        return placed(_tasks[job.name], self.alias, job)
+        return placed(_tasks[job.name].task, self.alias, job)

@@ -12,7 +12,6 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from firm_core import keys
-from firm_core.errors import UnstorableValue
 from firm_core.quantities import from_moment
 from firm_queue import Job, RunningJob
 
@@ -54,13 +53,7 @@ def result_of(task: Any, job: Job) -> Any:
     if job.state == "claimed":
         runs.append((job.worker or "", job.since))
     errors = [_error(failure.error, failure.traceback) for failure in job.failures]
-    value = None
-    if job.state == "finished":
-        try:
-            value = job.result(timeout=0)
-        except UnstorableValue as refusal:
-            status = TaskResultStatus.FAILED
-            errors.append(_error("firm_core.errors.UnstorableValue", str(refusal)))
+    value = job.result(timeout=0) if job.state == "finished" else None
     has_ended = status in (TaskResultStatus.SUCCESSFUL, TaskResultStatus.FAILED)
     result = TaskResult(
         task=task,

@@ -10,47 +10,56 @@ from django.tasks import TaskContext, TaskResultStatus
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 
-from firm_contrib.django.objects import close_old_connections
+from firm_contrib.django.cleanup import close_old_connections
 from firm_contrib.django.task_results import amended, as_json, first_run, placed
+from firm_core import codec
 from firm_core.signatures import signature_of
-from firm_queue import RunningJob, current_job
+from firm_queue import Event, current_job
+from firm_queue.model.note import SIZE_LIMIT
 
 
 class Runs:
     def __init__(self, backend: Any, task: Any) -> None:
+        self.task = task
         self._backend = backend
-        self._task = task
+        #: The results that this process has seen succeed, until their outcomes are recorded.
+        self._returned: dict[str, Any] = {}
 
     def function(self) -> Callable[..., Any]:
         """The job. It has the task's parameters, without annotations: Django passes plain JSON."""
-        task = self._task
+        task = self.task
 
         def run(*args: Any, **kwargs: Any) -> Any:
             result, first = self._start()
-            return self._finish(result, task.func(*first, *args, **kwargs))
+            return self._keep(result, task.func(*first, *args, **kwargs))
 
         async def run_async(*args: Any, **kwargs: Any) -> Any:
             result, first = await sync_to_async(self._start)()
-            value = await task.func(*first, *args, **kwargs)
-            return await sync_to_async(self._finish)(result, value)
+            return self._keep(result, await task.func(*first, *args, **kwargs))
 
         job: Any = functools.wraps(task.func)(run_async if iscoroutinefunction(task.func) else run)
         parameters = list(signature_of(task.func).parameters.values())[task.takes_context :]
         job.__signature__ = Signature([p.replace(annotation=Parameter.empty) for p in parameters])
         return job  # type: ignore[no-any-return]
 
-    def failed(self, job: RunningJob, error: BaseException) -> None:
-        """After the last attempt, however that ended."""
-        result = self._backend.get_result(job.id)
+    def ended(self, event: Event) -> None:
+        """Once the job's final state is recorded."""
+        result = self._returned.pop(event.job.id, None)
+        if result is None or event.name != "job_finished":
+            result = self._backend.get_result(event.job.id)
+        send = functools.partial(task_finished.send, type(self._backend), task_result=result)
         try:
-            raise error
+            if event.error:
+                raise event.error
         except BaseException:  # Django logs the exception that is being handled
-            task_finished.send_robust(type(self._backend), task_result=result)
+            send()
+        else:
+            send()
         finally:
             close_old_connections()
 
     def _start(self) -> tuple[Any, list[Any]]:
-        job, backend, task = current_job(), self._backend, self._task
+        job, backend, task = current_job(), self._backend, self.task
         if job.attempt > 1 or task.takes_context:
             result = backend.get_result(job.id)
         else:
@@ -58,10 +67,13 @@ class Runs:
         task_started.send(type(backend), task_result=result)
         return result, [TaskContext(task_result=result)] if task.takes_context else []
 
-    def _finish(self, result: Any, value: object) -> Any:
-        value = value if value is None else as_json(value)
-        status = TaskResultStatus.SUCCESSFUL
-        amended(result, status=status, finished_at=timezone.now(), _return_value=value)
-        # The work is done, so a receiver's error must not make it run again.
-        task_finished.send_robust(type(self._backend), task_result=result)
+    def _keep(self, result: Any, value: object) -> Any:
+        if value is not None:  # for Django, a task whose value cannot be stored has failed
+            try:
+                codec.encode(value := as_json(value), limit=SIZE_LIMIT)
+            except codec.Refusal as refusal:
+                raise refusal.at("The task's return value") from None
+        if not current_job()._claim.is_isolated:  # or another process hears of the outcome
+            ending = {"status": TaskResultStatus.SUCCESSFUL, "finished_at": timezone.now()}
+            self._returned[result.id] = amended(result, **ending, _return_value=value)
         return value

@@ -38,12 +38,12 @@ class TrackedTable:
         lightly = connections[using].features.has_select_for_no_key_update
         rows = models.QuerySet(self._model, using=using).select_for_update(no_key=lightly)
         columns = [field.attname for field in self._fields]
-        found = rows.filter(pk=self.key_of(instance)).order_by().values_list(*columns)
-        return next(map(self._values, found), None)
+        found = rows.filter(pk=self.key_of(instance)).order_by()
+        return next((self._values(row) for row in found.values(*columns or ["pk"])), None)
 
     def held_by(self, instance: Any) -> Values:
         """For a row that cannot be found, because the database has made or rounded its key."""
-        return self._values([vars(instance).get(field.attname) for field in self._fields])
+        return self._values(vars(instance))
 
     def data(self, before: Values | None, after: Values | None) -> Values | None:
         return self._rules.data(before, after, self._hidden)
@@ -52,9 +52,8 @@ class TrackedTable:
         ids = [_storable(field.target_field, key) for key in keys]
         return {"field": field.name, "ids": REDACTED if self._hides(field) else ids}
 
-    def _values(self, row: Any) -> Values:
-        pairs = zip(self._fields, row, strict=True)
-        return {field.name: _storable(field, value) for field, value in pairs}
+    def _values(self, row: Values) -> Values:
+        return {field.name: _storable(field, row.get(field.attname)) for field in self._fields}
 
     def _hides(self, field: Any) -> bool:
         return self._rules.hides(field.name, by_default=_holds_secret(field))

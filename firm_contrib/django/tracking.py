@@ -11,7 +11,7 @@ from django.db.models import signals
 from firm_audit.model.changes import Rules
 from firm_contrib.django.objects import audit
 from firm_contrib.django.tracked_table import TrackedTable
-from firm_core.errors import ConfigurationError, UnstorableValue
+from firm_core.errors import ConfigurationError, UnstorableValue, WrongConnection
 
 _declared: dict[type, Rules] = {}
 _LINK_VERBS = {"post_add": "linked", "pre_remove": "unlinked", "pre_clear": "unlinked"}
@@ -134,9 +134,14 @@ def _links_changed(
 def _record(table: TrackedTable, verb: str, key: object, data: object, using: str) -> None:
     if data is None:
         return
+    action = f"{table.noun}.{verb}"
     try:
-        action = f"{table.noun}.{verb}"
         audit.record(action, subject=table.subject(key), data=data, conn=connections[using])
     except UnstorableValue as error:
-        error.add_note(f"It is a change to a {table.noun}. To leave a field out, use exclude=.")
+        error.add_note(f"It is the event {action}. To leave a field out, use exclude=.")
         raise
+    except WrongConnection:
+        raise WrongConnection(
+            f"The event {action} must commit with its row, in the database {using!r}. "
+            f"Put the audit log there, with FIRM['AUDIT'] = {{'database': {using!r}}}."
+        ) from None

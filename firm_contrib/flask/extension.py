@@ -1,17 +1,20 @@
 """Ties the application's objects to a Flask application."""
 
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
+from urllib.parse import urlencode
 
 import click
 from flask import Flask, Response, current_app, g, request
 from flask.cli import ScriptInfo
+lazy import flask_login
 
 from firm_audit import AuditLog
 from firm_contrib.packages import checked
-from firm_contrib.web import request_scope, run_command
+from firm_contrib.web import is_within, request_scope, run_command
 from firm_core.console import apps
 from firm_core.events import check_callback
 from firm_core.text import refusing_unknown_options
@@ -20,12 +23,14 @@ from firm_queue import Queue, RunningJob
 lazy from firm_dashboard import Dashboard
 
 _SCOPES = "firm.audit_scopes"
+_LARGEST_FORM = 100_000
 
 
 def signed_in_user() -> object:
     """`g.user`, or else Flask-Login's `current_user`."""
-    if (user := g.get("user")) is None and hasattr(current_app, "login_manager"):
-        from flask_login import current_user as user  # type: ignore[no-redef]
+    manager = getattr(current_app, "login_manager", None)
+    if (user := g.get("user")) is None and manager and not is_within(manager._load_user):
+        user = flask_login.current_user
     return user if getattr(user, "is_authenticated", True) else None
 
 
@@ -77,7 +82,9 @@ class Firm:
             environ = {**request.environ, "firm.who": auth() if asks else None}
             environ["SCRIPT_NAME"] += prefix
             environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(prefix)
-            environ["wsgi.input"] = request.stream
+            request.max_content_length = _LARGEST_FORM
+            form = urlencode([*request.form.items(multi=True)]).encode()  # a hook may have read it
+            environ |= {"wsgi.input": io.BytesIO(form), "CONTENT_LENGTH": str(len(form))}
             return Response.from_app(dashboard.wsgi, environ, buffered=True)  # type: ignore[return-value]
 
         if csrf := app.extensions.get("csrf"):  # Flask-WTF's. The dashboard has its own.
@@ -108,9 +115,11 @@ def _admitted(asked: Any) -> object:
 
 
 def _database_of(app: Flask) -> Any:
+    if os.environ.get("FIRM_DATABASE_URL"):  # which the pytest fixture sets
+        return None
     if url := app.config.get("FIRM_DATABASE_URL"):
         return locate(url, "the application's FIRM_DATABASE_URL")
-    if "sqlalchemy" not in app.extensions or os.environ.get("FIRM_DATABASE_URL"):
+    if "sqlalchemy" not in app.extensions:
         return None
     with app.app_context():
         engine = app.extensions["sqlalchemy"].engines.get(None)

@@ -15,8 +15,15 @@ from tests.campaign.app import audit, cache, channel, engine, history, part, que
 
 #: Jobs of each kind in a hundred.
 MIX = {
-    "plain": 66, "async": 12, "delayed": 5, "flaky": 4, "limited": 5,
-    "once": 4, "paced": 2, "grouped": 1, "stepped": 1,
+    "plain": 66,
+    "async": 12,
+    "delayed": 5,
+    "flaky": 4,
+    "limited": 5,
+    "once": 4,
+    "paced": 2,
+    "grouped": 1,
+    "stepped": 1,
 }
 TROUBLE = (DatabaseError, sa.exc.DBAPIError)
 

@@ -83,8 +83,12 @@ class Stage(ExitStack):
             where = {"host": host.gateway} if host else {}
             proxy = self.enter_context(closing(Proxy(self.url, **where)))
         part = {
-            "url": proxy.url if proxy else self.url, "directory": str(self.directory),
-            "seed": plan.seed, "rate": plan.rate / len(shop.PRODUCERS), "broken": plan.broken,
-            "conductor": os.getpid(), "dead_after": DEAD_AFTER,
+            "url": proxy.url if proxy else self.url,
+            "directory": str(self.directory),
+            "seed": plan.seed,
+            "rate": plan.rate / len(shop.PRODUCERS),
+            "broken": plan.broken,
+            "conductor": os.getpid(),
+            "dead_after": DEAD_AFTER,
         }
         return Actor(who, part, proxy, host)

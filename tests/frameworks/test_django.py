@@ -64,7 +64,8 @@ def test_the_backends_keep_their_contracts_in_djangos_own_test_runner(site, engi
 def test_tests_run_in_parallel_and_under_pytest_django(site, engine):
     site.manage("test", "--noinput", "--parallel=2", "shop.tests.test_transactions")
     options = ("--ds=config.settings", "--no-migrations", "--rootdir=.", "with_pytest.py")
-    assert "5 passed" in site.run("-m", "pytest", *options)
+    assert "5 passed" in site.run("-m", "pytest", *options, "-k", "not async")
+    assert "1 passed" in site.run("-m", "pytest", *options, "-k", "async")
     assert our_tables(engine) == set()
 
 
@@ -147,6 +148,21 @@ for result in results:
 """)
     assert output.splitlines() == ["teapot", "1", "FAILED JobTimedOut", "moved"]
     assert "runs on a thread" not in worker.log()
+
+
+@pytest.mark.only("postgresql")
+def test_an_async_job_that_ends_leaves_the_connection_of_the_others_open(site):
+    site.manage("migrate")
+    output = site.shell("""
+from firm_contrib.django import queue
+from shop import models, tasks
+models.Order.objects.bulk_create(models.Order() for _ in range(8))
+slow = [tasks.iterate.enqueue() for _ in range(6)]
+quick = [tasks.count_orders.enqueue() for _ in range(20)]
+queue.drain()
+print(queue.counts()["finished"])
+""")
+    assert output == "26\n"
 
 
 @pytest.mark.only("sqlite")

@@ -28,6 +28,8 @@ def test_a_request_a_worker_and_the_dashboard(project, url):
         assert queue.by_name("shop.isolated").enqueue().result(timeout=60) == 2
         assert [e.actor for e in audit.history(action="order.created")] == [None, ("User", "bob")]
 
+        assert [(e.actor, e.data) for e in audit.history(action="user.seen")] == [(None, "bob")]
+
         for who in ({"user": "bob"}, {}):
             assert client.get("/firm/", headers=who).status_code == 403
         client.headers["user"] = "ann"

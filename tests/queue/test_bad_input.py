@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from firm_core.errors import ConfigurationError, UnknownOption, UnstorableValue
-from firm_queue import BadArguments, Queue, Retry, Snooze
+from firm_queue import BadArguments, Limit, Queue, Retry, Snooze
 
 
 class Color(enum.Enum):
@@ -238,3 +238,15 @@ def test_a_mistake_is_refused_with_what_to_do(untouched, mistake, message):
 def test_a_selection_of_queues_that_cannot_mean_what_it_says_is_refused(queues, message):
     with pytest.raises(ConfigurationError, match=f"^queues cannot be .*{message}"):
         Queue(queues=queues)
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports(queue):
+    type Money = Unimported | int  # noqa: F821
+
+    @queue.job(limits=Limit(label=lambda to: to, running=1))
+    def pay(amount: Money, to: Unimported) -> Unimported:  # noqa: F821
+        return amount
+
+    job = pay.enqueue(1, "ann")
+    queue.drain()
+    assert job.result(timeout=0) == 1

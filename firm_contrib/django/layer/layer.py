@@ -1,5 +1,6 @@
 """A backend for `CHANNEL_LAYERS`."""
 
+import asyncio
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,8 +30,8 @@ def _in_memory_in_a_test_case[F: Callable[..., Any]](method: F) -> F:
 
     @functools.wraps(method)
     async def either(self: ChannelLayer, *args: Any, **kwargs: Any) -> Any:
-        if self._database.is_in_test_case:
-            return await getattr(self._in_memory, method.__name__)(*args, **kwargs)
+        if test := self._database.test_case:
+            return await getattr(self._in_memory(test), method.__name__)(*args, **kwargs)
         return await method(self, *args, **kwargs)
 
     return either  # type: ignore[return-value]
@@ -56,9 +57,8 @@ class ChannelLayer(BaseChannelLayer):
         self.prefix = checked_name("prefix", prefix, 50)
         self.group_expiry = interval("group_expiry", group_expiry)
         self.channel_capacity = self.compile_capacities(channel_capacity or {})
-        self._in_memory = InMemoryChannelLayer(
-            self.expiry, self.group_expiry, capacity, self.channel_capacity
-        )
+        alike = (self.expiry, self.group_expiry, capacity, self.channel_capacity)
+        self._in_memory = functools.lru_cache(1)(lambda test: InMemoryChannelLayer(*alike))
         self._database = database_named(options_of("channel")["database"])
         self._exchange = Exchange(self, objects.channel, _cache_of(prefix))
         self._offload = objects.channel._offload
@@ -71,10 +71,15 @@ class ChannelLayer(BaseChannelLayer):
     @_in_memory_in_a_test_case
     async def receive(self, channel: str) -> dict[str, Any]:
         self.require_valid_channel_name(channel)
-        await self._listen(channel)
         mailboxes = self._exchange.mailboxes
         while True:
-            if (letter := await mailboxes.first(channel)).is_counted:
+            await self._listen(channel)  # again now and then, as a failover can end a subscription
+            try:
+                async with asyncio.timeout(self.expiry):
+                    letter = await mailboxes.first(channel)
+            except TimeoutError:
+                continue
+            if letter.is_counted:
                 await self._offload(self._exchange.settle, channel, letter)
             elif mailboxes.take(channel, letter):
                 copy: dict[str, Any] = _plain(letter.body)  # a group's members share the letter's

@@ -1,6 +1,7 @@
 """What the processes of a layer must agree on. It lives in the cache, which expires it."""
 
 from contextlib import suppress
+from itertools import chain, count
 
 from firm_cache import Cache
 from firm_core import keys
@@ -39,9 +40,13 @@ class Ledger:
     # The named channels of a group, which have no process to remember them. Each has a seat.
 
     def join(self, group: str, channel: str) -> None:
-        own = [seat for seat, member in self._seats(group).items() if member == channel]
-        seat = own[0] if own else f"seat:{group}:{self._cache.increment(f'seats:{group}')}"
-        self._cache.set(seat, channel, ttl=self._group_expiry)
+        seats, ttl = self._seats(group), self._group_expiry
+        if own := [seat for seat, member in seats.items() if member == channel]:
+            self._cache.set(own[0], channel, ttl=ttl)
+        else:
+            known = (seat for seat in self._all_seats(group) if seat not in seats)
+            new = (f"seat:{group}:{self._cache.increment(f'seats:{group}')}" for _ in count())
+            next(seat for seat in chain(known, new) if self._cache.add(seat, channel, ttl=ttl))
         self._cache.touch(f"seats:{group}", ttl=self._group_expiry)
 
     def leave(self, group: str, channel: str) -> None:
@@ -56,5 +61,7 @@ class Ledger:
         self._cache.clear()
 
     def _seats(self, group: str) -> dict[str, str]:
-        count = self._cache.get(f"seats:{group}", 0)
-        return self._cache.get_many(f"seat:{group}:{n + 1}" for n in range(count)) if count else {}
+        return self._cache.get_many(seats) if (seats := self._all_seats(group)) else {}
+
+    def _all_seats(self, group: str) -> list[str]:
+        return [f"seat:{group}:{n + 1}" for n in range(self._cache.get(f"seats:{group}", 0))]

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from shop.models import Order
 from shop.tasks import ship
@@ -16,3 +18,8 @@ def test_the_fixture_follows_djangos_database(firm, client, round):
 def test_without_the_mark_nothing_is_written():
     with pytest.raises(RuntimeError, match="django_db"):
         ship.enqueue(1)
+
+
+def test_nor_by_async_code_when_no_test_has_a_database():
+    with pytest.raises(ValueError, match="no test database"):
+        asyncio.run(ship.aenqueue(1))

@@ -42,15 +42,20 @@ def isolated():
     return db.session.query(Order).count()
 
 
+def load_user(request):
+    if (name := request.headers.get("user")) == "bob":
+        audit.record("user.seen", data=name, conn=db.session)
+    return User(name) if name else None
+
+
 def create_app():
     app = Flask(__name__)
     app.config.update(
         SQLALCHEMY_DATABASE_URI=os.environ["SHOP_URL"], CARRIER="pigeon", SECRET_KEY="x"
     )
     db.init_app(app)
-    LoginManager(app).request_loader(
-        lambda r: User(r.headers["user"]) if "user" in r.headers else None
-    )
+    LoginManager(app).request_loader(load_user)
+    app.before_request(lambda: request.values.get("language") and None)  # it reads the form
     firm.init_app(app)
     firm.mount_dashboard(app, auth=lambda: current_user.get_id() == "ann" and "ann")
     with app.app_context():

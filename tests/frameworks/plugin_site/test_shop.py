@@ -2,8 +2,11 @@ import asyncio
 import os
 
 import pytest
+from flask import Flask
 from shop import Address, audit, cache, call_vendor, flaky, queue, ran, send
 
+from firm_contrib.asgi import lifespan
+from firm_contrib.flask import Firm
 from firm_queue import Queue
 
 
@@ -89,3 +92,17 @@ def test_an_async_test_drains_on_its_own_loop_and_a_new_queue_follows(firm):
         assert await job.aresult(timeout=0) == id(asyncio.get_running_loop())
 
     asyncio.run(test())
+
+
+def test_no_framework_takes_the_jobs_or_the_objects_away(firm):
+    web = Flask(__name__)
+    web.config["FIRM_DATABASE_URL"] = "sqlite:///production.db"
+    Firm(made := Queue(), app=web)
+    made.by_name(send.name).enqueue(1)
+
+    async def serve():
+        async with lifespan(queue, workers=True)(None):
+            assert await queue.aworkers() == []
+
+    asyncio.run(serve())
+    assert firm.drain() == 1

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 from django.db import connection
@@ -30,13 +31,20 @@ async def count_orders():
 
 
 @task
-def fail():
-    raise LookupError("no such thing")
+async def iterate():
+    async for _ in Order.objects.aiterator(chunk_size=1):
+        await asyncio.sleep(0.1)
+    return "whole"
+
+
+@task(discard_on=KeyError)
+def fail(is_discarded=False):
+    raise (KeyError if is_discarded else LookupError)("no such thing")
 
 
 @task
-def unserialisable():
-    return object()
+def unserialisable(size=0):
+    return "x" * size or object()
 
 
 @task(takes_context=True, retry=Retry(attempts=3, backoff=60))

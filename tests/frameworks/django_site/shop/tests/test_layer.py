@@ -36,7 +36,11 @@ class WithAConsumer:
 
 
 class InATestCase(WithAConsumer, TestCase):
-    pass
+    async def test_a_message_does_not_outlast_its_test(self):
+        assert await until_marker(get_channel_layer(), "named") == []
+        await get_channel_layer().send("named", {"n": 1})
+
+    test_nor_that_of_another = test_a_message_does_not_outlast_its_test
 
 
 class Layers(WithAConsumer, TransactionTestCase):

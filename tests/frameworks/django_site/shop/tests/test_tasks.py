@@ -61,6 +61,12 @@ class Tasks(TestCase):
         assert logs.records[0].exc_info[0] is LookupError
         assert heard[-1][1:] == ("finished", result.id, TaskResultStatus.FAILED)
 
+    def test_a_discard_and_too_large_a_value_are_failures_too(self):
+        heard, _ = self.heard(), (fail.enqueue(True), tasks.unserialisable.enqueue(2**20))
+        with self.assertLogs("django.tasks"), self.assertLogs("firm.queue"):
+            self.firm.drain(raising=False)
+        assert [status for _, name, _, status in heard if name == "finished"] == ["FAILED"] * 2
+
     def test_what_is_not_json_is_refused(self):
         for bad in (datetime.now(), object(), float("nan")):
             with self.assertRaises((TypeError, ValueError)):

@@ -1,13 +1,22 @@
 from decimal import Decimal
 
+from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.models import Group, User
 from django.db import transaction
 from django.db.models import F
-from django.test import TestCase, TransactionTestCase
+from django.test import TestCase, TransactionTestCase, override_settings
 
 from firm_contrib.django import audit, track
 from firm_core.errors import ConfigurationError, UnstorableValue
 from shop.models import GiftOrder, OpenOrder, Order, OrderLine, Tag, Token
+
+
+class Counting(ModelBackend):
+    def get_user(self, user_id):
+        user = super().get_user(user_id)
+        user.first_name += "+"
+        user.save()
+        return user
 
 
 def last(count=1):
@@ -95,6 +104,13 @@ class Tracking(TestCase):
         for path in ("/order/a", "/note"):
             await self.async_client.get(path, headers={"x-request-id": path})
             assert [e.actor for e in await audit.ahistory(correlation_id=path)] == [user]
+
+    @override_settings(AUTHENTICATION_BACKENDS=[f"{__name__}.Counting"])
+    def test_the_code_that_loads_a_user_may_save_it(self):
+        self.client.force_login(user := User.objects.create(username="ann"))
+        self.client.get("/order/a")
+        assert [event.actor for event in audit.history(limit=2)] == [user, None]
+        assert User.objects.get().first_name == "+"
 
     def test_a_misspelt_field_is_refused(self):
         with self.assertRaisesMessage(ConfigurationError, "Did you mean"):

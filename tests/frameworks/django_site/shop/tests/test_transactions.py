@@ -90,7 +90,9 @@ class InEitherKindOfTest:
 
     async def test_an_async_test_enqueues_and_drains(self):
         await awrite(1)
-        result = await count_orders.aenqueue()
+        result = count_orders.enqueue()  # a sync call works there too
+        firm.assert_enqueued(count_orders)
+        assert firm.broadcasts("orders") == [1]
         assert await firm.adrain() == 2
         await result.arefresh()
         assert result.return_value == 1
