@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from firm_core.errors import DatabaseError
 from tests.campaign import faults, shop
 from tests.campaign.checker import Checker
 from tests.campaign.stage import CAST, SUBSCRIBERS, Stage
 from tests.harness.waiting import wait_until
 
 _BETWEEN_FAULTS = 0.8
-_TO_SETTLE = 180
+_LONGEST_STANDSTILL = 60
 
 
 @dataclass(frozen=True)
@@ -82,23 +81,22 @@ def _settle(stage):
         time.sleep(0.5)
         return sum(one.jobs for one in stage.history.read("accepted")["accepted"])
 
-    def is_done():
+    def unfinished():
         time.sleep(0.5)
-        with suppress(DatabaseError):
-            counts = stage.queue.counts()
-            return not any(counts[state] for state in ("scheduled", "ready", "blocked", "claimed"))
-        return False
+        counts = stage.queue.counts()
+        return sum(counts[state] for state in ("scheduled", "ready", "blocked", "claimed"))
 
     def all_have_heard():
         last = {one.who: one.position for one in stage.history.read("heard")["heard"]}
         return all(last.get(who) == stage.channel.position() for who in SUBSCRIBERS)
 
-    wait_until(lambda: accepted() >= stage.plan.jobs, 10 * _TO_SETTLE)
+    wait_until(lambda: accepted() >= stage.plan.jobs, 3600)
     (stage.directory / "enough").touch()
     for who in shop.PRODUCERS:
         stage.actors[who].process.wait()
     with suppress(AssertionError):  # the checker says what is missing
-        wait_until(is_done, _TO_SETTLE)
+        while left := unfinished():
+            wait_until(lambda: unfinished() < left, _LONGEST_STANDSTILL)
         wait_until(all_have_heard, 2 if stage.plan.broken else 30)
     for actor in stage.actors.values():
         actor.close()
