@@ -1,9 +1,11 @@
 """Round each job, what Django does for its connections round a request."""
 
 from collections.abc import AsyncIterator, Iterator
+from operator import attrgetter
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import connections
+from django.db.backends.signals import connection_created
 
 from firm_queue import Queue, RunningJob
 
@@ -18,10 +20,25 @@ def close_old_connections(*, only_broken: bool = False) -> None:
             connection.close_if_unusable_or_obsolete()
 
 
+class _SharedThread(ThreadSensitiveContext):
+    """Where some async jobs reach the ORM. One for each job would use up a server's connections."""
+
+    jobs = 0
+    has_connected = False
+
+    async def clean_up(self) -> None:
+        if self.has_connected:  # another job may be in the middle of a result
+            await sync_to_async(close_old_connections)(only_broken=self.jobs > 1)
+
+
+def _note_connection(**signal: object) -> None:
+    if isinstance(thread := SyncToAsync.thread_sensitive_context.get(None), _SharedThread):
+        thread.has_connected = True
+
+
 def clean_up_round_jobs(queue: Queue) -> None:
-    #: Async jobs reach the ORM on these threads, each of which has a connection and some jobs.
-    #: One thread for each job, as ASGI has it, would use up a server's connections.
-    loads = {ThreadSensitiveContext(): 0 for _ in range(queue.settings.threads)}
+    threads = [_SharedThread() for _ in range(queue.settings.threads)]
+    connection_created.connect(_note_connection)
 
     @queue.around_run
     def on_its_thread(job: RunningJob) -> Iterator[None]:
@@ -33,14 +50,13 @@ def clean_up_round_jobs(queue: Queue) -> None:
 
     @queue.around_run
     async def on_a_shared_thread(job: RunningJob) -> AsyncIterator[None]:
-        thread = min(loads, key=loads.__getitem__)
-        SyncToAsync.thread_sensitive_context.set(thread)
-        loads[thread] += 1
+        SyncToAsync.thread_sensitive_context.set(thread := min(threads, key=attrgetter("jobs")))
+        thread.jobs += 1
         try:
-            if loads[thread] == 1:
-                await sync_to_async(close_old_connections)()
+            await thread.clean_up()
             yield
         finally:
-            loads[thread] -= 1
-            # Another job may be in the middle of a result.
-            await sync_to_async(close_old_connections)(only_broken=loads[thread] > 0)
+            try:
+                await thread.clean_up()
+            finally:
+                thread.jobs -= 1

@@ -34,7 +34,9 @@ class Runs:
             return self._keep(result, task.func(*first, *args, **kwargs))
 
         async def run_async(*args: Any, **kwargs: Any) -> Any:
-            result, first = await sync_to_async(self._start)()
+            # The first receiver is Django's own, which only logs.
+            may_block = self._needs_its_record() or len(task_started.receivers) > 1
+            result, first = await sync_to_async(self._start)() if may_block else self._start()
             return self._keep(result, await task.func(*first, *args, **kwargs))
 
         job: Any = functools.wraps(task.func)(run_async if iscoroutinefunction(task.func) else run)
@@ -58,9 +60,12 @@ class Runs:
         finally:
             close_old_connections()
 
+    def _needs_its_record(self) -> bool:
+        return self.task.takes_context or current_job().attempt > 1
+
     def _start(self) -> tuple[Any, list[Any]]:
         job, backend, task = current_job(), self._backend, self.task
-        if job.attempt > 1 or task.takes_context:
+        if self._needs_its_record():
             result = backend.get_result(job.id)
         else:
             result = first_run(placed(task, backend.alias, job), job)
