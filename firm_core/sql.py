@@ -93,21 +93,22 @@ def descending_within(pinned: Expression, column: Expression) -> Expression:
     return _Portable("pinned_descending", sa.types.NullType(), pinned=pinned, column=column)
 
 
-def onward_from(columns: Sequence[Expression]) -> Expression:
+def onward_from(columns: Sequence[Expression], suffix: str = "") -> Expression:
     """Rows at or after the parameters named as `columns`, as a place to start in their index."""
-    return _Onward(columns)
+    return _Onward(columns, suffix)
 
 
 class _Onward(sa.ColumnElement[Any]):
     inherit_cache = False
 
-    def __init__(self, columns: Sequence[Expression]) -> None:
+    def __init__(self, columns: Sequence[Expression], suffix: str) -> None:
         self.columns = columns
+        self.suffix = suffix
 
 
 @compiles(_Onward)
 def _render_onward(element: _Onward, compiler: SQLCompiler, **options: Any) -> str:
-    start = [param(column.name, column) for column in element.columns]
+    start = [param(column.name + element.suffix, column) for column in element.columns]
     return compiler.process(dialect_named(compiler.dialect.name).onward(element.columns, start))
 
 

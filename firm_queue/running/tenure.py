@@ -17,6 +17,7 @@ from firm_queue.store import register, release, signatures, uniques
 from firm_queue.store.claim import Request
 from firm_queue.store.conclude import conclude
 from firm_queue.store.exchange import Exchange, Reply
+from firm_queue.store.lookout import Lookout
 from firm_queue.store.record import record
 from firm_queue.store.recover import recover
 from firm_queue.store.semaphores import Semaphores
@@ -35,7 +36,7 @@ class Tenure:
         self._runtime = runtime
         self._id = worker_id
         self._dead_after = runtime.settings.dead_after
-        self._exchange = partial(Exchange, worker_id, self._dead_after, meanwhile)
+        self._exchange = partial(Exchange, worker_id, self._dead_after, meanwhile, Lookout())
         self._numbers = itertools.count(1)
         self._registered = self._is_queuing = False
         self._shown_stopping = False

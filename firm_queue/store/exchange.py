@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 
 from firm_core.transactions import Transaction
 from firm_queue.model.outcome import Outcome
-from firm_queue.store import find, notes, register, release
+from firm_queue.store import notes, register, release
 from firm_queue.store.admit import Admission, admit
 from firm_queue.store.claim import Request, claim
 from firm_queue.store.conclude import conclude
+from firm_queue.store.lookout import Lookout
 from firm_queue.store.record import record
 from firm_queue.store.semaphores import Semaphores
+
+#: Outcomes in one exchange, which only a backlog of short jobs gives.
+_MANY = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Exchange:
     dead_after: float
     #: Called as the long statements begin, for work that can go on while the database does its own.
     meanwhile: Callable[[], None]
+    lookout: Lookout
     number: int
     outcomes: Sequence[Outcome]
     request: Request
@@ -56,7 +61,7 @@ class Exchange:
         recorded = record(tx, self.worker_id, self.outcomes)
         # First, so that the waiters who are next compete for the threads that have come free.
         release.after_runs(tx, semaphores, recorded, request.started, request.visits)
-        survey = find.survey(tx)
+        survey = self.lookout.survey(tx, is_busy=len(self.outcomes) >= _MANY)
         notes.write(tx, request.progress)
         has_links = conclude(tx, recorded, any_awaited=survey.any_awaited)
         claims = claim(tx, survey, self.worker_id, request)

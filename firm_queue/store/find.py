@@ -1,6 +1,6 @@
 """Find where a pool's next jobs are, without locking anything or reading past a backlog."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,19 +78,26 @@ def _any_row(table: sa.Table, lane: int) -> sa.Select[object]:
     )
 
 
-_SURVEY = Statement(
-    sa.union_all(
-        *(
-            _survey_row(
-                ready, lane, _in_order(ready), ready.c.lane == constant(lane), _in_order(ready)
-            )
-            for lane in _LANES
-        ),
-        _any_row(pauses, _ANY_PAUSE),
-        _any_row(blocked, _ANY_BLOCKED),
-        _any_row(dependencies, _ANY_AWAITED),
+def _surveying(beyond: Callable[[int], Expression]) -> Statement:
+    order = _in_order(ready)
+    return Statement(
+        sa.union_all(
+            *(
+                _survey_row(
+                    ready, lane, order, (ready.c.lane == constant(lane)) & beyond(lane), order
+                )
+                for lane in _LANES
+            ),
+            _any_row(pauses, _ANY_PAUSE),
+            _any_row(blocked, _ANY_BLOCKED),
+            _any_row(dependencies, _ANY_AWAITED),
+        )
     )
-)
+
+
+_SURVEY = _surveying(lambda lane: sa.true())
+_SURVEY_ONWARD = _surveying(lambda lane: onward_from(_in_order(ready), f"_{lane}"))
+_END = _Head(2**31 - 1, 2**62, "")
 _HEAD_FROM = _head(ready, _LANE & (ready.c.queue >= _QUEUE))
 _HEAD_AFTER = _head(ready, _LANE & (ready.c.queue > _QUEUE))
 _BLOCKED_HEAD_AFTER = _head(blocked, (blocked.c.waits_for == _NAME) & (blocked.c.queue > _QUEUE))
@@ -125,9 +132,18 @@ _BLOCKED = Take(
 )
 
 
-def survey(tx: Transaction) -> Survey:
-    """One statement, unless a queue is paused. It is all that an idle poll costs."""
-    heads = {lane: _Head(*head) for lane, *head in tx.rows(_SURVEY)}
+def survey(tx: Transaction, after: Survey | None = None) -> Survey:
+    """One statement, unless a queue is paused. It is all that an idle poll costs.
+
+    With `after`, it looks only onward from the jobs that were first then.
+    """
+    if after:
+        starts = ((lane, after.lanes.get(lane, _END)._asdict()) for lane in _LANES)
+        params = {f"{name}_{lane}": head[name] for lane, head in starts for name in head}
+        rows = tx.rows(_SURVEY_ONWARD, params)
+    else:
+        rows = tx.rows(_SURVEY)
+    heads = {lane: _Head(*head) for lane, *head in rows}
     paused = paused_queues(tx) if heads.pop(_ANY_PAUSE, None) else ()
     any_blocked, any_awaited = (bool(heads.pop(one, None)) for one in (_ANY_BLOCKED, _ANY_AWAITED))
     return Survey(heads, paused, any_blocked, any_awaited)
