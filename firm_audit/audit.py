@@ -157,12 +157,10 @@ class AuditLog:
         Fields whose names say that they hold a secret are redacted, unless they are in `reveal`.
         A class has one log and one set of rules, so a later call takes the place of this one.
         """
-
         listeners.track(model, self._recorder, exclude=exclude, redact=redact, reveal=reveal)
         return model
 
     def untrack(self, model: type) -> None:
-
         registry.remove(model)
 
     # Reading

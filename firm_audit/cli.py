@@ -5,7 +5,7 @@ import click
 from firm_audit.commands import look, prove, remove
 
 _COMMANDS = [
-    *(look.log, look.tail, look.export),
+    *(look.log, look.tail, look.export, look.stats),
     *(prove.seal, prove.checkpoint, prove.verify, prove.start),
     *(remove.prune, remove.erase),
 ]

@@ -3,6 +3,7 @@
 lazy from firm_cache.cache import Cache as Cache
 lazy from firm_cache.errors import BadKey as BadKey
 lazy from firm_cache.errors import NotACounter as NotACounter
+lazy from firm_cache.errors import Unpicklable as Unpicklable
 lazy from firm_cache.errors import UnreadableEntry as UnreadableEntry
 lazy from firm_cache.errors import ValueTooLarge as ValueTooLarge
 lazy from firm_cache.memoize import Memoized as Memoized

@@ -58,7 +58,6 @@ def stats(source: Cache, as_json: bool) -> None:
 @_with_cache
 def get(source: Cache, key: str, as_json: bool) -> None:
     """Print the value of KEY. The exit status is 1 if there is none."""
-
     source._shards.of(source._space.address(key)).database.check()  # an outage is no miss here
     found = source.get_many([key])
     if key not in found:
@@ -83,11 +82,15 @@ def delete(source: Cache, keys: tuple[str, ...], as_json: bool) -> None:
 
 @cache.command()
 @click.argument("tags", nargs=-1, required=True)
+@output.json_option
 @_with_cache
-def invalidate(source: Cache, tags: tuple[str, ...]) -> None:
+def invalidate(source: Cache, tags: tuple[str, ...], as_json: bool) -> None:
     """End the entries that have any of these tags."""
     source.invalidate(tags)
-    click.echo(f"Invalidated {counted(len(set(tags)), 'tag')}.")
+    if as_json:
+        output.as_json({"invalidated": len(set(tags))})
+    else:
+        click.echo(f"Invalidated {counted(len(set(tags)), 'tag')}.")
 
 
 @cache.command()

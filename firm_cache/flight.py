@@ -25,7 +25,8 @@ lazy from firm_cache.fetcher import Fetcher
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.004, 0.1
 
-WAIT, COMPUTE = object(), object()
+WAIT = sentinel("WAIT")
+COMPUTE = sentinel("COMPUTE")
 
 
 @dataclass(frozen=True)

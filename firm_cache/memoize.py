@@ -14,13 +14,13 @@ from firm_core.names import checked_name, name_of, supersedes
 from firm_core.signatures import signature_of
 
 
-class Memoized[**P, R_co](Protocol):
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+class Memoized[**P, R](Protocol):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def key_for(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The key of this call's entry, for `cache.delete`."""
 
-    def __get__(self, instance: object, owner: type | None = None) -> Memoized[..., R_co]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Memoized[..., R]: ...
 
 
 class Memo:

@@ -112,6 +112,7 @@ class Shard:
         self.close()
         self.database.move_to(target)
         self.offload.framework, self._stalled = self.database.framework, None
+        self._writes.shown = self._attempts.shown = self.database.connector.shown
 
     def close(self) -> None:
         self.offload.close()

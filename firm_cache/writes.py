@@ -14,7 +14,7 @@ class Writes:
     def __init__(self, pool_size: int, timeout: float, shown: str) -> None:
         self._most = max(1, pool_size * 3 // 4)
         self._timeout = timeout
-        self._shown = shown
+        self.shown = shown
         forking.now_and_in_child(self._reset)
 
     def _reset(self) -> None:
@@ -52,7 +52,7 @@ class Writes:
 
     def refusal(self) -> DatabaseUnavailable:
         return DatabaseUnavailable(
-            f"Earlier writes to {self._shown} have waited {self._timeout:g} s, so this one was not "
+            f"Earlier writes to {self.shown} have waited {self._timeout:g} s, so this one was not "
             "tried. Look for a long transaction that holds a lock, or an outage."
         )
 

@@ -74,7 +74,6 @@ def _as_text(message: Message) -> str:
 
 
 def _as_json(message: Message) -> str:
-
     payload = codec.lower(message.payload, limit=LARGEST_PAYLOAD)
     fields = {"position": message.position, "created_at": message.created_at.isoformat()}
     return json.dumps({**fields, "channel": message.channel, "payload": payload})

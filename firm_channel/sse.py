@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
-from types import MappingProxyType
 from typing import Any
 
 import msgspec
@@ -30,7 +29,7 @@ class EventStream:
     `lifetime` the response ends and the browser asks again, so your decision is made anew.
     """
 
-    headers: Mapping[str, str] = MappingProxyType(
+    headers: Mapping[str, str] = frozendict(
         {
             "content-type": "text/event-stream",
             "cache-control": "no-store, no-transform",

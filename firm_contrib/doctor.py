@@ -18,7 +18,6 @@ def doctor(app: str | None, database_url: str | None, as_json: bool) -> None:
 
     The exit status is 1 if it finds a problem.
     """
-
     report = Checkup(packages.find(app, database_url)).report()
     (output.as_json if as_json else _print)(report)
     if report["problems"]:

@@ -8,7 +8,7 @@ import typing
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import NoneType, SimpleNamespace, UnionType
+from types import NoneType, SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -51,7 +51,7 @@ class Shape:
         try:
             return _convert(plain, self.annotation)
         except TypeError:
-            if typing.get_origin(self.annotation) not in (typing.Union, UnionType):
+            if typing.get_origin(self.annotation) is not typing.Union:
                 raise
         # msgspec takes no union whose members look alike when stored. The first that fits wins.
         *earlier, last = [one for one in typing.get_args(self.annotation) if one is not NoneType]
@@ -63,12 +63,12 @@ class Shape:
 
 def shapes_of(function: Callable[..., Any]) -> dict[str, Shape]:
     """The parameters of `function` that need rebuilding."""
-    parameters = signature_of(function).parameters.values()
+    parameters = signature_of(function, evaluated=True).parameters.values()
     return {one.name: shape for one in parameters if (shape := _shape(function, one.annotation))}
 
 
 def result_shape_of(function: Callable[..., Any]) -> Shape | None:
-    return _shape(function, signature_of(function).return_annotation)
+    return _shape(function, signature_of(function, evaluated=True).return_annotation)
 
 
 def _shape(function: Callable[..., Any], written: object) -> Shape | None:
@@ -79,7 +79,7 @@ def _shape(function: Callable[..., Any], written: object) -> Shape | None:
     try:
         annotation = typing.get_type_hints(holder, namespace)["one"]
         return Shape(annotation) if _needs_rebuilding(annotation, set()) else None
-    except NameError, AttributeError, TypeError, SyntaxError:
+    except NameError, ImportError, AttributeError, TypeError, SyntaxError:
         return None
 
 

@@ -163,7 +163,6 @@ def _django_compiler(vendor: str) -> sa.Dialect:
 
 @contextmanager
 def _borrow_from_django(conn: Any) -> Iterator[Loan]:
-
     dialect = dialect_named(conn.vendor)
     driver = driver_for(dialect, _django_compiler(conn.vendor))
     # Outside atomic() each statement would commit alone.

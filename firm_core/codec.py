@@ -225,3 +225,11 @@ def _advice(kind: type) -> str:
         f"{name} is not JSON, datetime, date, time, timedelta, Decimal, UUID or bytes. "
         "Pass an id or plain data; an Enum, dataclass or Pydantic model needs an annotation"
     )
+
+
+def encode_named(name: str, value: object, limit: int) -> str:
+    """`encode`, with an error that calls the value `name`."""
+    try:
+        return encode(value, limit=limit)
+    except Refusal as refusal:
+        raise refusal.at(name) from None

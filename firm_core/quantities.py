@@ -18,7 +18,7 @@ _BYTES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmg", start=1)
     for suffix in ("", "b", "ib")
 }
-_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
 
@@ -61,7 +61,7 @@ def page_size(value: object, advice: str) -> int:
 
 
 def switch(name: str, value: object) -> bool:
-    state = _SWITCHES.get(str(value).strip().lower())
+    state = BOOLEANS.get(str(value).strip().lower())
     if state is None:
         raise _refusal(name, "true or false", value)
     return state
@@ -105,3 +105,12 @@ def _number(value: object, units: Mapping[str, float]) -> float | None:
 
 def _refusal(name: str, expected: str, value: object) -> ConfigurationError:
     return ConfigurationError(f"{name} must be {expected}, not {value!r:.80}")
+
+
+def aware(name: str, when: object) -> datetime:
+    if not isinstance(when, datetime) or when.utcoffset() is None:
+        raise ConfigurationError(
+            f"{name} must be a datetime with a time zone, such as datetime.now(UTC), "
+            f"not {when!r:.80}."
+        )
+    return when

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """An annotation may name a class further down its module, or one for type checkers only."""
-    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+def signature_of(function: Callable[..., Any], *, evaluated: bool = False) -> inspect.Signature:
+    """An annotation may name what is further down, is imported lazily, or is for type checkers."""
+    form = Format.FORWARDREF if evaluated else Format.STRING
+    return inspect.signature(function, annotation_format=form)

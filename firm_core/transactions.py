@@ -4,7 +4,6 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,7 +23,7 @@ from firm_core.primitives import (
 from firm_core.statements import Driver, Key, Params, Row, Statement, as_json
 from firm_core.watchdog import WATCHDOG
 
-_NONE: Params = MappingProxyType({})
+_NONE: Params = frozendict({})
 _KEYS_AT_ONCE = 50_000  # far inside MariaDB's 16 MB packet
 
 

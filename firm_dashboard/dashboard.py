@@ -57,7 +57,6 @@ class Dashboard:
         await self._app(scope, receive, send)
 
     def wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-
         self._bridge = self._bridge or ASGIMiddleware(self)
         # The bridge would wait for ever for the rest of a body that is cut short.
         length = environ.get("CONTENT_LENGTH") or ""

@@ -17,6 +17,7 @@ lazy from firm_queue.errors import LimitReached as LimitReached
 lazy from firm_queue.errors import ScheduleNotFound as ScheduleNotFound
 lazy from firm_queue.errors import Snooze as Snooze
 lazy from firm_queue.errors import UnknownJob as UnknownJob
+lazy from firm_queue.errors import UnstorableStep as UnstorableStep
 lazy from firm_queue.errors import WorkerCrashed as WorkerCrashed
 lazy from firm_queue.middleware import OutgoingJob as OutgoingJob
 lazy from firm_queue.model.batch import Batch as Batch

@@ -117,10 +117,9 @@ def _with_changes(job: PreparedJob, changed: OutgoingJob) -> PreparedJob:
     options = Options().changed(
         {"queue": changed.queue, "priority": changed.priority, "labels": changed.labels}
     )
-    try:
-        meta = codec.encode(changed.meta, limit=META_LIMIT) if changed.meta else None
-    except codec.Refusal as refusal:
-        raise refusal.at(f"{job.name}: meta") from None
+    meta = (
+        codec.encode_named(f"{job.name}: meta", changed.meta, META_LIMIT) if changed.meta else None
+    )
     return msgspec.structs.replace(
         job, queue=options.queue, priority=options.priority, labels=options.labels, meta=meta
     )

@@ -10,8 +10,8 @@ from firm_core import keys
 from firm_core.database import Database
 from firm_core.errors import ConfigurationError
 from firm_core.names import checked_name
-from firm_core.quantities import Duration, interval, microseconds, page_size, to_moment
-from firm_core.text import unknown
+from firm_core.quantities import Duration, aware, interval, microseconds, page_size, to_moment
+from firm_core.text import refuse_unknown, unknown
 from firm_queue.errors import GONE, JobNotFound
 from firm_queue.model import why as reasons
 from firm_queue.model.batch import Batch
@@ -180,15 +180,12 @@ def _states(filters: Filters, allowed: Iterable[State], default: Iterable[State]
 
 def _conditions(filters: Mapping[str, object]) -> dict[str, Any]:
     conditions: dict[str, Any] = {}
+    refuse_unknown("filter", filters, Filters.__annotations__)
     for name, value in filters.items():
-        if name not in Filters.__annotations__:
-            raise unknown("filter", name, Filters.__annotations__)
         if name == "queue" and value is not None:
             conditions[name] = checked_queue(value)
         elif name == "until" and value is not None:
-            if not isinstance(value, datetime) or value.utcoffset() is None:
-                raise ConfigurationError(f"until is a datetime with a time zone, not {value!r:.60}")
-            conditions[name] = to_moment(value)
+            conditions[name] = to_moment(aware(name, value))
         elif name == "batch" and value is not None:
             conditions[name] = _checked_id(name, "a batch", value)
         elif name != "state" and value is not None:

@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any, TextIO, cast
 
 import click
@@ -29,7 +30,6 @@ _POLL = 0.2
 @with_log
 def log(source: AuditLog, limit: int, before: str | None, as_json: bool, **wanted: Any) -> None:
     """List events, newest first."""
-
     query = Query.of(cast("Filters", wanted))
     rows = list(source._reader.newest(query, limit, place_of(before)))
     if as_json:
@@ -65,7 +65,6 @@ def tail(
     source: AuditLog, after: int | None, count: int | None, as_json: bool, **wanted: Any
 ) -> None:
     """Print events as they commit, one a line, until stopped."""
-
     try:
         for row in itertools.islice(_follow(source, wanted, after), count):
             cells = (output.cell(one) or "-" for one in _cells(row).values())
@@ -76,7 +75,6 @@ def tail(
 
 def _follow(source: AuditLog, wanted: Any, after: int | None) -> Iterator[Row]:
     """By position, so an event that commits late is not missed."""
-
     query, reader = Query.of(wanted), source._reader
     for number in itertools.count():
         horizon = SEQUENCER.advance(source._database, source.settings.timeout, lambda: True)
@@ -116,6 +114,14 @@ def export(source: AuditLog, path: str, format: Any, **wanted: Any) -> None:
         raise click.ClickException(f"Cannot write to {path}: {error.strerror}.") from None
     if path != "-":
         click.echo(f"Exported {counted(count, 'event')}.", err=True)
+
+
+@click.command()
+@output.json_option
+@with_log
+def stats(source: AuditLog, as_json: bool) -> None:
+    """Show how many events there are, and how far they are sealed."""
+    (output.as_json if as_json else output.fields)(asdict(source.stats()))
 
 
 class _Terminal:

@@ -12,7 +12,7 @@ lazy from firm_audit.audit import AuditLog
 def _account() -> str:
     try:
         return f"account:{getpass.getuser()}"
-    except KeyError, OSError:  # a container's user may have no name
+    except OSError:  # a container's user may have no name
         return "account"
 
 

@@ -53,7 +53,9 @@ class Scope:
         if isinstance(actor, str | tuple | list | Ref):
             columns_of(actor, "actor")
         stored_correlation(related)
-        text = _encoded("context", {} if context is None else _as_dict(context), LARGEST_CONTEXT)
+        text = codec.encode_named(
+            "context", {} if context is None else _as_dict(context), LARGEST_CONTEXT
+        )
         return cls(actor, related, codec.decode(text))
 
     def settled(self) -> Scope:
@@ -125,8 +127,8 @@ def unchecked_draft(keyring: Keyring, scope: Scope, action: str, details: Detail
         *(_NOBODY if actor is None else columns_of(actor, "actor")),
         *(_NOBODY if subject is None else columns_of(subject, "subject")),
         stored_correlation(_either(details.get("correlation_id"), scope.correlation_id)),
-        None if data is None else _encoded("data", data, LARGEST_DATA),
-        _encoded("context", context, LARGEST_CONTEXT) if context else None,
+        None if data is None else codec.encode_named("data", data, LARGEST_DATA),
+        codec.encode_named("context", context, LARGEST_CONTEXT) if context else None,
         proof.new_salts(),
     )
     return Draft._make((*columns, keyring.sign(proof.content(columns)) if keyring else None))
@@ -148,13 +150,6 @@ def stored_correlation(value: object) -> str | None:
     raise ConfigurationError(
         f"correlation_id must be a str, int or UUID, not this {type(value).__name__}."
     )
-
-
-def _encoded(name: str, value: object, limit: int) -> str:
-    try:
-        return codec.encode(value, limit=limit)
-    except codec.Refusal as refusal:
-        raise refusal.at(name) from None
 
 
 def _either(own: Any, otherwise: Any) -> Any:

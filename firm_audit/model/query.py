@@ -12,7 +12,7 @@ from firm_audit.model.ref import Party, columns_of
 from firm_audit.model.text import LONGEST_WORD, word
 from firm_core import keys
 from firm_core.errors import ConfigurationError
-from firm_core.quantities import to_moment
+from firm_core.quantities import aware, to_moment
 from firm_core.text import escaped, refuse_unknown
 
 FAR = 2**62
@@ -89,11 +89,4 @@ def place_of(before: Event | str | None) -> Place | None:
 
 
 def _moment(name: str, when: object, otherwise: int) -> int:
-    if when is None:
-        return otherwise
-    if not isinstance(when, datetime) or when.utcoffset() is None:
-        raise ConfigurationError(
-            f"{name} must be a datetime with a time zone, such as datetime.now(UTC), "
-            f"not {when!r:.80}."
-        )
-    return to_moment(when)
+    return otherwise if when is None else to_moment(aware(name, when))

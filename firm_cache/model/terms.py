@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from firm_cache.errors import BadKey
 from firm_cache.model.space import FOREVER, Space
 from firm_core.errors import ConfigurationError
-from firm_core.quantities import Duration, microseconds, seconds, to_moment
+from firm_core.quantities import Duration, aware, microseconds, seconds, to_moment
 from firm_core.text import refuse_unknown
 
 MOST_TAGS = 100
@@ -51,16 +51,7 @@ def read_terms(space: Space, options: FetchOptions | Options | Expiry, allowed: 
         raise BadKey(f"An entry has at most {MOST_TAGS} tags.")
     return Terms(
         FOREVER if ttl is None else microseconds(seconds("ttl", ttl)),
-        None if expires_at is None else _moment(expires_at),
+        None if expires_at is None else to_moment(aware("expires_at", expires_at)),
         0 if stale is None else microseconds(seconds("stale", stale)),
         hashes,
     )
-
-
-def _moment(when: object) -> int:
-    if not isinstance(when, datetime) or when.utcoffset() is None:
-        raise ConfigurationError(
-            f"expires_at must be a datetime with a time zone, such as datetime.now(UTC), "
-            f"not {when!r:.80}."
-        )
-    return to_moment(when)

@@ -1,1 +1,1 @@
-"""What runs in the background: each a `tick()`, with no SQL."""
+"""What runs in the background, with no SQL."""

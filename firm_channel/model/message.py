@@ -46,10 +46,7 @@ class Outgoing(msgspec.Struct, array_like=True):
     @classmethod
     def of(cls, name: str, payload: object) -> Outgoing:
         channel, channel_hash = located(name)
-        try:
-            text = codec.encode(payload, limit=LARGEST_PAYLOAD)
-        except codec.Refusal as refusal:
-            raise refusal.at("payload") from None
+        text = codec.encode_named("payload", payload, LARGEST_PAYLOAD)
         return cls(channel_hash, len(channel) + len(text), channel, text)
 
 

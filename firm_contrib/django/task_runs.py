@@ -74,10 +74,7 @@ class Runs:
 
     def _keep(self, result: Any, value: object) -> Any:
         if value is not None:  # for Django, a task whose value cannot be stored has failed
-            try:
-                codec.encode(value := as_json(value), limit=SIZE_LIMIT)
-            except codec.Refusal as refusal:
-                raise refusal.at("The task's return value") from None
+            codec.encode_named("The task's return value", value := as_json(value), SIZE_LIMIT)
         if not current_job()._claim.is_isolated:  # or another process hears of the outcome
             ending = {"status": TaskResultStatus.SUCCESSFUL, "finished_at": timezone.now()}
             self._returned[result.id] = amended(result, **ending, _return_value=value)

@@ -72,7 +72,6 @@ class Firm:
         self, app: Flask, prefix: str = "/firm", *, auth: Any = None, **options: bool
     ) -> None:
         """`auth` is a `Password`, or a function of no arguments, called in Flask's request."""
-
         prefix = "/" + prefix.strip("/")
         if asks := callable(auth):
             check_callback("auth", auth)

@@ -6,9 +6,9 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Any
 
 import click
@@ -81,7 +81,9 @@ def load[T](
     choose_database(checked_url(url))
     name, _, attribute = app.strip().partition(":")
     module = import_module(name, app)
-    getattr(module, attribute, None)  # which loads it, if the module imports it lazily
+    for key in [key for key, value in vars(module).items() if type(value) is LazyImportType]:
+        with suppress(ImportError):  # an optional dependency of its own
+            getattr(module, key)
     found: dict[str, Any] = {
         key: value for key, value in vars(module).items() if isinstance(value, tuple(kinds))
     }

@@ -9,7 +9,6 @@ lazy from firm_core import codec
 
 
 def parse(hint: str, text: str) -> Any:
-
     try:
         return codec.decode(text)
     except (DecodeError, UnicodeError, RecursionError) as error:

@@ -122,11 +122,11 @@ class SQLiteLoans(Loans):
     def commit(self, conn: sa.Connection) -> None:
         driver: Any = conn.connection.dbapi_connection
         conn.commit()
-        if getattr(driver, "autocommit", None) is True:
+        if driver.autocommit is True:
             driver.execute("COMMIT")
 
     def end(self, driver: Any) -> None:
         with suppress(sqlite3.ProgrammingError):  # it has been closed
-            if getattr(driver, "autocommit", None) is True and driver.in_transaction:
+            if driver.autocommit is True and driver.in_transaction:
                 driver.execute("ROLLBACK")
             driver.rollback()

@@ -41,8 +41,7 @@ class SQLite(Dialect):
 
     def set_up(self, cursor: Cursor, stall_timeout: float, lock_timeout: float) -> None:
         require_version("SQLite", sqlite3.sqlite_version, (3, 35))
-        if hasattr(sqlite3, "LEGACY_TRANSACTION_CONTROL"):
-            cursor.connection.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL
+        cursor.connection.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL
         cursor.connection.rollback()
         cursor.connection.isolation_level = None
         # SQLite's own wait grows to 100 ms between tries, and starves beside a busy worker.

@@ -7,10 +7,6 @@ from sqlalchemy import URL
 
 from firm_core.errors import ConfigurationError, UnknownOption
 
-BOOLEANS = {
-    **dict.fromkeys(("true", "1", "yes", "on"), True),
-    **dict.fromkeys(("false", "0", "no", "off"), False),
-}
 # These tune the connection pool of Rails, Prisma, Django or a host, and mean nothing to ours.
 _FOREIGN = (
     *("pool", "pool_size", "pool_timeout", "pool_recycle", "pool_pre_ping", "max_overflow"),

@@ -6,7 +6,8 @@ import re
 from sqlalchemy import URL
 
 from firm_core.errors import ConfigurationError
-from firm_core.urls.options import BOOLEANS, check_numbers, choose, read_options, take_login
+from firm_core.quantities import BOOLEANS
+from firm_core.urls.options import check_numbers, choose, read_options, take_login
 from firm_core.urls.parsing import split_address
 from firm_core.urls.tls import MODE_OPTIONS, Mode, take_mode
 

@@ -6,7 +6,8 @@ import re
 from sqlalchemy import URL
 
 from firm_core.errors import ConfigurationError
-from firm_core.urls.options import BOOLEANS, choose, read_options
+from firm_core.quantities import BOOLEANS
+from firm_core.urls.options import choose, read_options
 
 
 def normalise(url: URL) -> URL:

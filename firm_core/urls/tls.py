@@ -3,7 +3,8 @@
 from enum import IntEnum
 
 from firm_core.errors import ConfigurationError
-from firm_core.urls.options import BOOLEANS, choose
+from firm_core.quantities import BOOLEANS
+from firm_core.urls.options import choose
 
 
 class Mode(IntEnum):

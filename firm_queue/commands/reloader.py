@@ -16,14 +16,16 @@ from firm_core.text import printable
 _POLL = 0.3
 #: What running jobs get before a restart puts them back.
 _GRACE = 2
+#: The URL itself is in the environment, out of the list of processes.
+_URL_GIVEN = "--database-url"
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 
 _log = logging.getLogger("firm.queue")
 
 
 class Reloader:
-    def __init__(self, app: str) -> None:
-        self._app = app
+    def __init__(self, app: str, url: str | None) -> None:
+        self._arguments = [app] + [_URL_GIVEN] * (url is not None)
         self._child: subprocess.Popen[bytes] | None = None
         self._stopping = threading.Event()
 
@@ -36,7 +38,7 @@ class Reloader:
             # In a group of its own, or a Ctrl-C would reach it twice, which means "at once".
             with stop_signals_held():
                 self._child = child = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, self._app],
+                    [sys.executable, "-P", "-m", __name__, *self._arguments],
                     stdin=subprocess.PIPE,
                     process_group=0,
                 )
@@ -90,6 +92,6 @@ if __name__ == "__main__":
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        start(sys.argv[1:])
+        start([*sys.argv[1:], *[os.environ.get("FIRM_DATABASE_URL")] * (_URL_GIVEN in sys.argv)])
     except FirmError as error:
         sys.exit(f"Error: {error}")

@@ -53,7 +53,6 @@ def set_(
     **job: Any,
 ) -> None:
     """Add the schedule NAME for the job JOB, or change it."""
-
     if (cron is None) == (every is None) or (every and timezone):
         raise click.UsageError("Give either --cron or --every, and --timezone only with --cron.")
     timing = (

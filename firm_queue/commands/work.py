@@ -32,7 +32,7 @@ def start(app: str, database_url: str | None, reload: bool) -> None:
     signals = StopSignals()
     apps.choose_database(database_url)
     if reload:
-        Reloader(app).run(signals)
+        Reloader(app, apps.checked_url(database_url)).run(signals)
         return
     first = Child(app)  # now, so that it loads SQLAlchemy while this process does
     click.get_current_context().call_on_close(first.dismiss)

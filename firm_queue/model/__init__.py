@@ -1,1 +1,1 @@
-"""Values and decisions. Nothing here touches a database, a thread or a clock."""
+"""Values and decisions. Nothing here touches a database or a thread."""

@@ -85,7 +85,6 @@ def ticks(expression: str, zone: ZoneInfo, after: datetime) -> Iterator[datetime
 
 def _in_real_time(expression: str, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
     """In order, in UTC, perhaps with repeats and from a little too early."""
-
     # Around a change of the clocks, a wall time that is behind us may yet come again.
     offsets = [(after + days * _DAY).astimezone(zone).utcoffset() or _DAY * 0 for days in (0, 1)]
     walls = croniter(expression, after.replace(tzinfo=None) + min(offsets))

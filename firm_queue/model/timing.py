@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 from firm_core.errors import ConfigurationError
-from firm_core.quantities import from_moment, interval, microseconds, to_moment
+from firm_core.quantities import aware, from_moment, interval, microseconds, to_moment
 from firm_core.text import nearest, refuse_unknown, refusing_unknown_options
 from firm_queue.model import cron
 
@@ -23,7 +23,7 @@ class Timing(ABC):
 
     def ticks(self, after: datetime | None = None) -> Iterator[datetime]:
         """The times later than `after`, or than now, in order."""
-        return self._ticks(datetime.now(UTC) if after is None else _aware("after", after))
+        return self._ticks(datetime.now(UTC) if after is None else aware("after", after))
 
     def moments(self, after: int) -> Iterator[int]:
         return map(to_moment, self._ticks(from_moment(after)))
@@ -112,7 +112,7 @@ class Every(Timing):
             length += timedelta(seconds=interval("Every's period", period))
         if not timedelta(milliseconds=10) <= length <= timedelta(days=36500):
             raise ConfigurationError("Every needs from 10 ms to 100 years, as in Every(hours=24).")
-        start = None if start is None else _aware("start", start).astimezone(UTC)
+        start = None if start is None else aware("start", start).astimezone(UTC)
         vars(self).update(period=length, start=start, missed=missed)
 
     def _ticks(self, after: datetime) -> Iterator[datetime]:
@@ -136,12 +136,6 @@ def restored(stored: dict[str, Any]) -> Timing:
         return Cron(**stored)
     start = None if stored["start"] is None else from_moment(stored["start"])
     return Every(timedelta(microseconds=stored["period"]), start=start, missed=stored["missed"])
-
-
-def _aware(name: str, when: object) -> datetime:
-    if not isinstance(when, datetime) or when.utcoffset() is None:
-        raise ConfigurationError(f"{name} must be a datetime with a time zone, not {when!r:.80}.")
-    return when
 
 
 def _zone(given: object) -> str:

@@ -72,7 +72,6 @@ class Courier:
             await lines.close()
 
     def _lines_here(self) -> Lines:
-
         self.tls = self.tls or library().create_ssl_context()
         assert self.tls
         if (loop := asyncio.get_running_loop()) not in self._lines:

@@ -11,7 +11,7 @@ Address = IPv4Address | IPv6Address
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
-# Not every supported Python knows the first. The second is public, but Azure's own on each host.
+# Python takes part of the first for global. The second is public, but Azure's own on each host.
 _ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 

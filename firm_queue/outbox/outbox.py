@@ -3,9 +3,9 @@
 import ssl
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any, TypedDict, Unpack
-lazy from datetime import datetime
 
 import msgspec
 

@@ -13,6 +13,7 @@ from firm_queue.roles.scheduler import Scheduler
 from firm_queue.running.child import FAILED_TO_START, TIME_TO_LEAVE, Child
 from firm_queue.runtime import Runtime
 from firm_queue.store import register
+lazy from firm_queue.running.probes import answering
 
 _WATCH_INTERVAL = 0.1
 _ROLL_CALL_INTERVAL = 1
@@ -48,8 +49,6 @@ class Supervisor:
         self._live_until = monotonic() + self._settings.dead_after
         with ExitStack() as stack:
             if address := self._settings.probes:
-                from firm_queue.running.probes import answering  # it loads an HTTP server
-
                 stack.enter_context(answering(address, self))
             self._supervise()
 

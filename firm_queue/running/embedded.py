@@ -9,15 +9,14 @@ from types import TracebackType
 from firm_core import keys
 from firm_core.errors import ConfigurationError
 from firm_core.transactions import Transaction
-from firm_queue.model.job import LOOP, THREAD
 from firm_queue.roles.dispatcher import Dispatcher
 from firm_queue.roles.scheduler import Scheduler
 from firm_queue.roles.worker import Worker
+from firm_queue.running.backlog import has_more
 from firm_queue.running.host import current_claim
 from firm_queue.running.origin import is_in_a_cell
 from firm_queue.runtime import Runtime
-from firm_queue.store import agenda, census, review
-from firm_queue.store.claim import Request, Want, has_work
+from firm_queue.store import census
 
 
 class Running:
@@ -165,19 +164,3 @@ class Running:
 
         # In the order of a job's life, and claimed at both ends, so that no move slips between.
         return not (any_claimed() or has_more(tx, self._runtime) or any_claimed())
-
-
-def one_of_each(runtime: Runtime) -> list[Want]:
-    return [Want(pool, lane, 1) for pool in runtime.settings.queues for lane in (THREAD, LOOP)]
-
-
-def has_more(tx: Transaction, runtime: Runtime) -> bool:
-    """Whether a job is ready for these roles, or would be after a dispatcher's tick."""
-    due = agenda.read(tx)
-    return (
-        due.any_links
-        or due.any_debounced
-        or due.next_job < 0
-        or review.is_unsettled(tx)
-        or has_work(tx, Request(one_of_each(runtime), runtime.lanes()))
-    )

@@ -19,7 +19,7 @@ from firm_queue.roles.dispatcher import Dispatcher
 from firm_queue.roles.scheduler import Scheduler
 from firm_queue.running.announcer import Announcer
 from firm_queue.running.attempt import Attempts
-from firm_queue.running.embedded import has_more, one_of_each
+from firm_queue.running.backlog import has_more, one_of_each
 from firm_queue.running.heartbeat import Heartbeat
 from firm_queue.running.host import Host
 from firm_queue.running.tenure import Tenure

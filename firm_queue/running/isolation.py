@@ -36,7 +36,6 @@ class Cell:
     """It leads a process group, so that killing it also ends the programs that its job started."""
 
     def __init__(self, origin: Origin, worker_id: str) -> None:
-
         self.pipe, theirs = Pipe()
         with theirs, stop_signals_held():
             self.process = subprocess.Popen(

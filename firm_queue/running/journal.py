@@ -111,9 +111,11 @@ class Cursor:
 
     def advance(self, value: Any, *, conn: Conn = None) -> None:
         """Save `value`. With `conn`, it commits with your writes: call it last in the block."""
+        conn = host_of(self._claim).database.joined(conn)
         self._write(value, conn).run(conn)
 
     async def aadvance(self, value: Any, *, conn: Conn = None) -> None:
+        conn = await host_of(self._claim).database.ajoined(conn)
         await self._write(value, conn).arun(conn)
 
     def _write(self, value: Any, conn: Conn) -> _Write:
@@ -124,7 +126,7 @@ class Cursor:
     def _read(self) -> None:
         saved, key = load(self._claim), self._name
         read = partial(notes.value, job_id=self._claim.id, kind="cursor", name=key)
-        text = host_of(self._claim).database.read(read)
+        text = host_of(self._claim).database.read_as_caller(read)
         if text is None:
             saved.pop(("cursor", key), None)
         else:

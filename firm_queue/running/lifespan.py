@@ -71,5 +71,4 @@ class Lifespan:
 
 
 def _resident_memory() -> int:
-
     return int(psutil.Process().memory_info().rss)

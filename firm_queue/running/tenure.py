@@ -20,7 +20,6 @@ from firm_queue.store.exchange import Exchange, Reply
 from firm_queue.store.lookout import Lookout
 from firm_queue.store.record import record
 from firm_queue.store.recover import recover
-from firm_queue.store.semaphores import Semaphores
 
 _LONGEST_QUEUING = 6
 
@@ -104,8 +103,7 @@ class Tenure:
             recorded += reply.recorded
         if register.beat(tx, self._id, self._dead_after):
             last = record(tx, self._id, [outcome for outcome in outcomes if outcome.ended])
-            release.after_runs(tx, semaphores := Semaphores(tx), last)
-            semaphores.save()
+            release.outside_an_exchange(tx, last)
             conclude(tx, last)
             recorded += last
         rest = recover(tx, self._id, "stopped", None).outcomes

@@ -1,6 +1,6 @@
 """A batch's row, the folding of its counts, and its callbacks.
 
-Workers never touch the row. Its lock only keeps a batch from ending while members are being added.
+An exchange never touches the row. Its lock keeps a batch from ending while members are added.
 """
 
 from collections import defaultdict

@@ -18,7 +18,6 @@ from firm_queue.store import links, release, remains
 from firm_queue.store.claim import CLAIM_COLUMNS, with_details
 from firm_queue.store.conclude import conclude
 from firm_queue.store.record import place
-from firm_queue.store.semaphores import Semaphores
 
 _BATCH = 1000
 _LIVE = ("scheduled", "ready", "blocked", "claimed")
@@ -87,7 +86,6 @@ def _give_up(
         ends: State = "failed" if state in (None, "failed") else "cancelled"
         outcomes.append(Outcome(claim, ends, report=describe(error)))
     place(tx, outcomes)
-    release.after_runs(tx, semaphores := Semaphores(tx), outcomes)
-    semaphores.save()
+    release.outside_an_exchange(tx, outcomes)
     conclude(tx, outcomes)
     return outcomes

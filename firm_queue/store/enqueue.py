@@ -1,4 +1,4 @@
-"""Add jobs. These are inserts of new keys, which wait for and hold up nobody."""
+"""Add jobs. But for a debounce, these are inserts of new keys, which hold up nobody."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence

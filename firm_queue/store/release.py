@@ -60,6 +60,10 @@ def after_recovery(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
     for outcome in outcomes:
         outcome.claim.slots = tuple(map(Slots.key, found[outcome.claim.id]))
         outcome.claim.started = 1
+    outside_an_exchange(tx, outcomes)
+
+
+def outside_an_exchange(tx: Transaction, outcomes: Sequence[Outcome]) -> None:
     after_runs(tx, semaphores := Semaphores(tx), outcomes)
     semaphores.save()
 

@@ -32,6 +32,7 @@ def test_the_commands_list_page_and_export(audit, tmp_path):
     fill(audit, 4)
     audit.record("login", actor=Ref("User", "a:b", name="\x1b[2J\n"), data="é")
 
+    assert firm_json("audit", "stats")["events"] == 5
     assert table("audit", "log", "--actor", "User:a:b")[1][-4:] == [
         *("login", "User:a:b", "(\\x1b[2J\\n)", '"é"')
     ]

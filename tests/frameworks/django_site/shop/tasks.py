@@ -1,11 +1,11 @@
 import asyncio
 import time
 
-from django.db import connection
+from django.db import connection, transaction
 from django.tasks import task
 
 from firm_contrib.django import queue
-from firm_queue import Cron, Limit, Rate, Retry
+from firm_queue import Cron, Limit, Rate, Retry, current_job
 from shop.models import Order
 
 ran = []
@@ -88,3 +88,15 @@ def elsewhere():
 @queue.job
 def plain(number):
     ran.append(number)
+
+
+@queue.job
+def import_rows():
+    cursor = current_job().cursor("row", start=0)
+    for row in (1, 2):
+        with transaction.atomic():
+            cursor.advance(row)
+            transaction.set_rollback(row == 2)
+    with transaction.atomic():
+        Order.objects.create(name=f"up to {cursor.value}")
+        current_job().finish(conn=connection)

@@ -9,7 +9,7 @@ from django.test.testcases import DatabaseOperationForbidden
 from firm_contrib.django import audit, cache, channel
 from firm_contrib.testing import Harness
 from shop.models import Order
-from shop.tasks import count_orders, echo, plain
+from shop.tasks import count_orders, echo, import_rows, plain
 
 firm = Harness()
 
@@ -80,6 +80,11 @@ class InEitherKindOfTest:
             djangos_cache.set("key", 1)
             assert djangos_cache.incr("key") == djangos_cache.get("key") == 2
             assert cache.fetch("other", lambda: 3) == 3
+
+    def test_a_jobs_cursor_goes_with_its_rows(self):
+        import_rows.enqueue()
+        firm.drain()
+        assert Order.objects.get().name == "up to 1"
 
     def test_a_job_sees_the_tests_rows(self):
         Order.objects.create(name="1")
