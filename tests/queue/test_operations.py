@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from firm_core.transactions import Transaction
 from firm_queue import JobNotFound, Retry
 from firm_queue.model.job import STATES
 from firm_queue.schema import activity, metadata, remains, signatures
@@ -207,3 +208,21 @@ def test_an_integer_may_be_an_enum(queue, note):
     two = enum.IntEnum("Size", {"TWO": 2}).TWO
     queue.enqueue_many(note.using(priority=two).prepare() for _ in range(3))
     assert [job.priority for job in queue.jobs(limit=two)] == [2, 2]
+
+
+@pytest.mark.parametrize("at_first", ["ready", "cancelled"])
+def test_a_search_finds_a_job_that_moves_between_its_statements(queue, monkeypatch, at_first):
+    queue.enqueue_many([queue.by_name("crowd").prepare()] * 1100)
+    job, rows = queue.by_name("mover").enqueue(), Transaction.rows
+    if at_first == "cancelled":
+        job.cancel()
+
+    def moving_first(*arguments):
+        monkeypatch.setattr(Transaction, "rows", rows)
+        assert queue.cancel(job) or queue.retry(job)
+        monkeypatch.setattr(Transaction, "rows", moving_first)
+        return rows(*arguments)
+
+    monkeypatch.setattr(Transaction, "rows", moving_first)
+
+    assert [found.id for found in queue.jobs(name="mover")] == [job.id]
