@@ -6,8 +6,12 @@ meanwhile. So it does see what the caller wrote.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import sqlalchemy as sa
+
 from firm_core import keys
 from firm_core.primitives import Fetch, Keyed, Move
+from firm_core.sql import constant, param
+from firm_core.statements import Statement
 from firm_core.transactions import Transaction
 from firm_queue.schema import uniques
 
@@ -20,6 +24,12 @@ _LOCK = Fetch(uniques, _COLUMNS, locking=True)
 _TRY = Fetch(uniques, _COLUMNS, locking=True, skip_locked=True)
 _TIMES = Fetch(uniques, [*_COLUMNS, uniques.c.is_retimed])
 _DELETE = Move(Keyed(uniques), None)
+_HAND_OVER = Statement(
+    sa.update(uniques)
+    .where(uniques.c.id == param("key", uniques.c.id))
+    .values(job_id=param("owner", uniques.c.job_id), not_before=constant(0), is_retimed=constant(0))
+)
+_VACANT = "-"
 
 
 def key_of(job_name: str, unique: str) -> str:
@@ -28,7 +38,7 @@ def key_of(job_name: str, unique: str) -> str:
 
 def owners(tx: Transaction, wanted: Collection[str], *, locking: bool = False) -> dict[str, str]:
     rows = tx.fetch(_LOCK if locking else _READ, sorted(wanted))
-    return {key: job for key, job, _ in rows}
+    return {key: job for key, job, _ in rows if job != _VACANT}
 
 
 def keys_of(tx: Transaction, jobs: Iterable[Identity]) -> dict[str, str]:
@@ -48,7 +58,10 @@ def lock_those_of(tx: Transaction, jobs: Iterable[Identity]) -> dict[str, str]:
 def acquire(tx: Transaction, candidates: Mapping[str, str]) -> dict[str, str]:
     """Give each key to its candidate if it is free. Returns the owners, all locked."""
     tx.insert_or_lock(uniques, [(key, candidates[key], 0, 0) for key in sorted(candidates)])
-    return owners(tx, candidates, locking=True)
+    found = owners(tx, candidates, locking=True)
+    for key in candidates.keys() - found.keys():
+        tx.run(_HAND_OVER, {"key": key, "owner": candidates[key]})
+    return {**candidates, **found}
 
 
 def try_to_lock(tx: Transaction, wanted: Collection[str]) -> dict[str, int]:
@@ -66,7 +79,8 @@ def queue_to_free(tx: Transaction, key: str, job_id: str) -> None:
     """Wait in line with the callers. If one always holds the row, trying for it never works."""
     for _, owner, not_before in tx.fetch(_LOCK, [key]):
         if owner == job_id and not_before <= tx.now():
-            free(tx, [key])
+            # The row stays. If InnoDB purged it under those who wait for it, they would deadlock.
+            tx.run(_HAND_OVER, {"key": key, "owner": _VACANT})
 
 
 def free(tx: Transaction, locked: Sequence[str]) -> None:

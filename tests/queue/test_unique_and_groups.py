@@ -2,8 +2,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from firm_queue import Limit, Rate, Retry, Snooze, current_job
+from firm_queue.store import uniques
 from tests.harness.command_line import firm, firm_json
 from tests.harness.waiting import wait_until
 from tests.queue.gate import Gate
@@ -74,9 +76,13 @@ def test_a_twin_runs_though_some_caller_always_holds_it(queue, note, engine, ran
     def enqueue_until_it_has_run(_):
         deadline = time.monotonic() + 20
         while not ran and time.monotonic() < deadline:
-            with engine.begin() as conn:
-                note.using(unique="k", conn=conn).enqueue()
-                time.sleep(0.02)
+            try:
+                with engine.begin() as conn:
+                    note.using(unique="k", conn=conn).enqueue()
+                    time.sleep(0.02)
+            except OperationalError as error:
+                if error.orig.args[0] != 1213:  # InnoDB's rare deadlock, which the docs state
+                    raise
         return bool(ran)
 
     with ThreadPoolExecutor(4) as threads:
@@ -84,6 +90,19 @@ def test_a_twin_runs_though_some_caller_always_holds_it(queue, note, engine, ran
         wait_until(queue.jobs)
         with queue.running():
             assert all(list(callers))
+
+
+@pytest.mark.parametrize("is_callers", [False, True])
+def test_a_key_that_a_worker_has_queued_for_is_free_again(queue, note, engine, ran, is_callers):
+    first = note.using(unique="k").enqueue("first")
+    key = uniques.key_of(note.name, "k")
+    queue._database.write(lambda tx: uniques.queue_to_free(tx, key, first.id))
+
+    with engine.begin() as conn:
+        again = note.using(unique="k", conn=conn if is_callers else None)
+        assert first.id != again.enqueue("second").id == again.enqueue("third").id
+
+    assert (queue.drain(threads=1), ran) == (2, ["first", "second"])
 
 
 @SERVERS
