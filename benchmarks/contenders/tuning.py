@@ -1,9 +1,7 @@
 """The best setting found for each peer, with the figures behind it (jobs a second, two cores)."""
 
-# Drain by batch size: 100 gave 7,000, 500 gave 18,000, 1,000 gave 19,000 and 2,500 gave 16,000.
-# A pool lets it claim and record at once, which adds about a tenth; a larger pool or a cap on
-# concurrent tasks adds nothing. Bulk enqueue is level at 45,000 for chunks of 1,000 to 10,000,
-# and falls to 31,000 in one call.
+# It drains alike in batches of 500 to 2,500. The pool, which lets it claim and record at once, and
+# the chunk were tuned on its version 1.6, where one call for all the jobs was a third slower.
 PGQUEUER_BATCH = 1_000
 PGQUEUER_POOL = 4
 PGQUEUER_CHUNK = 2_500

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 from django.conf import settings
@@ -17,6 +18,7 @@ from firm_queue import Job, RunningJob
 
 #: On MySQL, the two times of a job that is due at once come from two statements.
 _AT_ONCE = timedelta(seconds=1)
+_PLACE = ("backend", "queue_name", "priority", "run_after")
 _STATUSES = {
     "claimed": TaskResultStatus.RUNNING,
     "finished": TaskResultStatus.SUCCESSFUL,
@@ -38,13 +40,11 @@ def placed(task: Any, alias: str, job: Job | RunningJob) -> Any:
     deferred_to = None
     if isinstance(job, Job) and job.due_at - job.enqueued_at > _AT_ONCE:
         deferred_to = job.due_at
-    fields = {one.name: getattr(task, one.name) for one in dataclasses.fields(task)} | {
-        "backend": alias,
-        "queue_name": job.queue,
-        "priority": -job.priority,
-        "run_after": deferred_to and local(deferred_to),
-    }
-    return amended(object.__new__(type(task)), **fields)
+    place = (alias, job.queue, -job.priority, deferred_to and local(deferred_to))
+    if place == attrgetter(*_PLACE)(task):
+        return task
+    fields = {one.name: getattr(task, one.name) for one in dataclasses.fields(task)}
+    return amended(object.__new__(type(task)), **fields | dict(zip(_PLACE, place, strict=True)))
 
 
 def result_of(task: Any, job: Job) -> Any:
@@ -72,7 +72,7 @@ def result_of(task: Any, job: Job) -> Any:
     return amended(result, _return_value=value)
 
 
-def first_run(task: Any, job: RunningJob) -> Any:
+def first_run(task: Any, job: RunningJob, args: object, kwargs: object) -> Any:
     """`result_of`, from what the worker already knows."""
     now = timezone.now()
     return TaskResult(
@@ -83,8 +83,8 @@ def first_run(task: Any, job: RunningJob) -> Any:
         started_at=now,
         last_attempted_at=now,
         finished_at=None,
-        args=job.args,
-        kwargs=job.kwargs,
+        args=args,
+        kwargs=kwargs,
         backend=task.backend,
         errors=[],
         worker_ids=[job.worker],

@@ -14,7 +14,7 @@ from firm_contrib.django.cleanup import close_old_connections
 from firm_contrib.django.task_results import amended, as_json, first_run, placed
 from firm_core import codec
 from firm_core.signatures import signature_of
-from firm_queue import Event, current_job
+from firm_queue import Event, RunningJob, current_job
 from firm_queue.model.note import SIZE_LIMIT
 
 
@@ -30,14 +30,15 @@ class Runs:
         task = self.task
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            result, first = self._start()
-            return self._keep(result, task.func(*first, *args, **kwargs))
+            result, first = self._start(job := current_job(), args, kwargs)
+            return self._keep(job, result, task.func(*first, *args, **kwargs))
 
         async def run_async(*args: Any, **kwargs: Any) -> Any:
+            start = functools.partial(self._start, job := current_job(), args, kwargs)
             # The first receiver is Django's own, which only logs.
-            may_block = self._needs_its_record() or len(task_started.receivers) > 1
-            result, first = await sync_to_async(self._start)() if may_block else self._start()
-            return self._keep(result, await task.func(*first, *args, **kwargs))
+            may_block = self._needs_its_record(job) or len(task_started.receivers) > 1
+            result, first = await sync_to_async(start)() if may_block else start()
+            return self._keep(job, result, await task.func(*first, *args, **kwargs))
 
         job: Any = functools.wraps(task.func)(run_async if iscoroutinefunction(task.func) else run)
         parameters = list(signature_of(task.func).parameters.values())[task.takes_context :]
@@ -58,24 +59,25 @@ class Runs:
         else:
             send()
         finally:
-            close_old_connections()
+            if len(task_finished.receivers) > 1:
+                close_old_connections()
 
-    def _needs_its_record(self) -> bool:
-        return self.task.takes_context or current_job().attempt > 1
+    def _needs_its_record(self, job: RunningJob) -> bool:
+        return self.task.takes_context or job.attempt > 1
 
-    def _start(self) -> tuple[Any, list[Any]]:
-        job, backend, task = current_job(), self._backend, self.task
-        if self._needs_its_record():
+    def _start(self, job: RunningJob, args: object, kwargs: object) -> tuple[Any, list[Any]]:
+        backend, task = self._backend, self.task
+        if self._needs_its_record(job):
             result = backend.get_result(job.id)
         else:
-            result = first_run(placed(task, backend.alias, job), job)
+            result = first_run(placed(task, backend.alias, job), job, args, kwargs)
         task_started.send(type(backend), task_result=result)
         return result, [TaskContext(task_result=result)] if task.takes_context else []
 
-    def _keep(self, result: Any, value: object) -> Any:
+    def _keep(self, job: RunningJob, result: Any, value: object) -> Any:
         if value is not None:  # for Django, a task whose value cannot be stored has failed
             codec.encode_named("The task's return value", value := as_json(value), SIZE_LIMIT)
-        if not current_job()._claim.is_isolated:  # or another process hears of the outcome
+        if not job._claim.is_isolated:  # or another process hears of the outcome
             ending = {"status": TaskResultStatus.SUCCESSFUL, "finished_at": timezone.now()}
             self._returned[result.id] = amended(result, **ending, _return_value=value)
         return value
