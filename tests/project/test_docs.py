@@ -32,7 +32,7 @@ def test_the_examples_on_a_page_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_pages_and_headings_that_exist(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        if path.endswith((".png", ".py")):
+        if path.endswith((".png", ".py", ".svg")):
             assert (page.parent / path).exists()
             continue
         headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.M)
