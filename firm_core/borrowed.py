@@ -95,6 +95,11 @@ def is_async(conn: Conn) -> bool:
     return hasattr(conn, "run_sync")
 
 
+def is_in_a_test_case(conn: Conn) -> bool:
+    """Of a Django connection."""
+    return any(block._from_testcase for block in conn.atomic_blocks)
+
+
 def borrow(conn: Conn) -> AbstractContextManager[Loan]:
     if is_async(conn):
         raise WrongConnection(
@@ -169,7 +174,7 @@ def _borrow_from_django(conn: Any) -> Iterator[Loan]:
     is_alone = not conn.in_atomic_block and conn.get_autocommit()
     atomic = transaction.atomic(using=conn.alias) if is_alone else nullcontext()
     # `cursor` connects, and refuses another thread. A test's async code has to come from one.
-    is_tests = any(block._from_testcase for block in conn.atomic_blocks)
+    is_tests = is_in_a_test_case(conn)
     with atomic, nullcontext() if is_tests else conn.cursor(), conn.wrap_database_errors:
         conn.validate_no_broken_transaction()
         notes = _django_notes.setdefault(conn.ops.connection, {})  # `conn` may be a proxy

@@ -124,9 +124,11 @@ def id_of_row(mapper: Any, key: tuple[object, ...]) -> str:
         for column, part in zip(columns, key, strict=True)
     )
     found = id_as_text(mapper.class_.__name__, parts)
-    if _is_secret_key(mapper):
-        return hashlib.sha256(found.encode(errors="surrogatepass")).hexdigest()
-    return found
+    return id_of_secret(found) if _is_secret_key(mapper) else found
+
+
+def id_of_secret(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
 
 
 @functools.lru_cache(maxsize=1024)

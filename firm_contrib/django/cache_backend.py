@@ -10,7 +10,7 @@ from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
 from firm_cache import Cache, NotACounter, ValueTooLarge
 from firm_cache.model.space import LONGEST_KEY
 from firm_contrib.django.configuration import options_of
-from firm_contrib.django.database import database_named
+from firm_contrib.django.database import with_its_database
 
 #: Django makes a backend for each thread and task. Those with the same settings share a `Cache`.
 _shared: list[tuple[dict[str, Any], Cache]] = []
@@ -20,7 +20,7 @@ _lock = threading.Lock()
 def _cache_for(options: dict[str, Any]) -> Cache:
     with _lock:
         if not (found := [cache for known, cache in _shared if known == options]):
-            found = [Cache(**{**options, "database": database_named(options["database"])})]
+            found = [Cache(**with_its_database(options))]
             _shared.append((options, found[0]))
         return found[0]
 

@@ -12,6 +12,7 @@ from django.db.backends.signals import connection_created
 
 from firm_contrib.django.locations import location_of
 from firm_contrib.django.throwaway import back_to_clone, keep_in_files
+from firm_core.borrowed import is_in_a_test_case
 from firm_core.errors import ConfigurationError
 from firm_core.frameworks import INSTANCES, Detour, Framework
 from firm_core.offloading import running_loop
@@ -32,6 +33,11 @@ def database_named(alias: str) -> DjangoDatabase:
     if alias not in connections:
         raise unknown("alias in DATABASES", alias, list(connections))
     return DjangoDatabase(alias)
+
+
+def with_its_database(options: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's keywords, from those that name an alias."""
+    return {**options, "database": database_named(options["database"])}
 
 
 class DjangoDatabase(Framework):
@@ -69,7 +75,7 @@ class DjangoDatabase(Framework):
         return self._for_a_test() if is_test_run() else None
 
     def is_under_test(self, conn: Any) -> bool:
-        return any(block._from_testcase for block in conn.atomic_blocks[:1])
+        return is_in_a_test_case(conn)
 
     async def detour(self) -> Detour | None:
         waiting = getattr(AsyncToSync.executors, "current", None)

@@ -12,7 +12,7 @@ from firm_channel import Channel
 from firm_contrib.django.cache_backend import CacheBackend
 from firm_contrib.django.cleanup import clean_up_round_jobs
 from firm_contrib.django.configuration import options_of
-from firm_contrib.django.database import database_named
+from firm_contrib.django.database import with_its_database
 from firm_queue import Queue
 
 #: What a worker's processes import.
@@ -20,8 +20,7 @@ APP = "firm_contrib.django.worker"
 
 
 def _keywords(package: str) -> dict[str, Any]:
-    options = options_of(package)
-    return {**options, "database": database_named(options["database"])}
+    return with_its_database(options_of(package))
 
 
 def _default_cache() -> Cache:

@@ -1,11 +1,11 @@
 """The tracked columns of one model's own table, read from the row and not from the object."""
 
-import hashlib
 from typing import Any
 
 from django.db import connections, models
 
 from firm_audit.model.changes import Rules, Values, is_plain, noun_of, plain, speaks_of_encryption
+from firm_audit.model.ref import id_of_secret
 from firm_core.secrecy import REDACTED, is_secret
 
 
@@ -28,7 +28,7 @@ class TrackedTable:
         field = self._model._meta.pk
         key = key if isinstance(key, tuple) else field.to_python(key)  # "07" and 7 are one row
         if _holds_secret(field):
-            key = hashlib.sha256(str(key).encode(errors="surrogatepass")).hexdigest()
+            key = id_of_secret(str(key))
         return self._model, key
 
     def read(self, instance: Any, using: str) -> Values | None:

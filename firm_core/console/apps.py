@@ -121,6 +121,10 @@ def choose_database(url: str | None) -> None:
         os.environ["FIRM_DATABASE_URL"] = url
 
 
+def more_folders() -> list[str]:
+    return [folder for folder in os.environ.get("FIRM_APP_PATH", "").split(os.pathsep) if folder]
+
+
 def import_module(name: str, app: str) -> ModuleType:
     """Import from the working directory, or a folder in `FIRM_APP_PATH`."""
     folder = Path.cwd()
@@ -129,8 +133,7 @@ def import_module(name: str, app: str) -> ModuleType:
     name = name.removeprefix("./").replace("/", ".")
     if not all(name.split(".")):
         raise ConfigurationError(f"{app!r} must look like shop.jobs:queue, from this directory.")
-    more = filter(None, reversed(os.environ.get("FIRM_APP_PATH", "").split(os.pathsep)))
-    for entry in (os.getcwd(), *more, str(folder)):
+    for entry in (os.getcwd(), *reversed(more_folders()), str(folder)):
         if entry not in sys.path:
             sys.path.insert(0, entry)
     try:

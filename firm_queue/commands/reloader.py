@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from firm_core.console import logs
+from firm_core.console import apps, logs
 from firm_core.signals import StopSignals, fate_of, stop_signals_held
 from firm_core.text import printable
 
@@ -68,8 +68,7 @@ class Reloader:
 
 
 def _sources() -> dict[str, int]:
-    more = filter(None, os.environ.get("FIRM_APP_PATH", "").split(os.pathsep))
-    return {path: at for root in {os.getcwd(), *more} for path, at in _under(root)}
+    return {path: at for root in {os.getcwd(), *apps.more_folders()} for path, at in _under(root)}
 
 
 def _under(root: str) -> Iterator[tuple[str, int]]:
