@@ -32,8 +32,8 @@ def is_within(function: Callable[..., object]) -> bool:
     return any(frame.f_code is function.__code__ for frame, _ in traceback.walk_stack(None))
 
 
-def run_command(arguments: Sequence[str], app: str, name: str) -> Any:
+def run_command(arguments: Sequence[str], app: str, name: str, **options: Any) -> Any:
     """`firm`, on the objects of the module `app`, which each worker process imports for itself."""
     own = [path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix))]
     os.environ.update(FIRM_APP=app, FIRM_APP_PATH=os.pathsep.join(own))
-    return main.main(arguments, prog_name=name)
+    return main.main(arguments, prog_name=name, **options)
