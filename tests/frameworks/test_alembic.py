@@ -93,6 +93,27 @@ def test_one_package_can_be_installed_alone(history, engine):
             audit.history()
 
 
+def test_one_package_can_be_dropped_alone(history, url, engine):
+    steps = [
+        (f"upgrade_tables(op, {one!r})", f"drop_tables(op, {one!r})")
+        for one in ("audit", ["channel"])
+    ]
+    config = history(*steps)
+    command.upgrade(config, "r1")
+    without = set(sa.inspect(engine).get_table_names())
+    command.upgrade(config, "r2")
+
+    with closing(AuditLog(engine)) as audit:
+        audit.record("kept")
+        command.downgrade(config, "r1")
+        assert [event.action for event in audit.history()] == ["kept"]
+    assert set(sa.inspect(engine).get_table_names()) == without
+    with pytest.raises(sa.exc.DBAPIError), engine.begin() as conn:
+        conn.exec_driver_sql("DELETE FROM firm_audit_events")
+    command.upgrade(config, "r2")
+    firm("migrate", "--check", "--only", "channel", "--database-url", url)
+
+
 @pytest.mark.only("postgresql")
 def test_a_revision_that_fails_takes_the_tables_with_it(history, engine):
     with pytest.raises(ZeroDivisionError):

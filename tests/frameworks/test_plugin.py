@@ -11,7 +11,7 @@ def test_a_users_tests_each_get_an_empty_database_and_never_the_real_one(project
 
     output = project.copy(HERE / "plugin_site").run("-m", "pytest", "--rootdir=.")
 
-    assert "8 passed" in output
+    assert "9 passed" in output
     assert list(project.folder.glob("*.db")) == []
 
 

@@ -72,6 +72,18 @@ def test_a_schedule_ticks(firm):
     assert (firm.drain(), ran) == (1, ["report"])
 
 
+def test_an_async_test_moves_the_time_for_delays_schedules_and_expiry(firm):
+    async def test():
+        await send.using(delay=7 * 86400 + 60).aenqueue(1)
+        await firm.atravel(days=7)
+        assert (await firm.adrain(), ran, await cache.aget("key")) == (1, ["report"], None)
+        await firm.atravel(60)
+        await firm.adrain()
+        assert 1 in ran
+
+    asyncio.run(test())
+
+
 def test_batches_and_dependencies_go_to_their_end(firm):
     queue.batch([send.prepare(1), send.prepare(2)], on_success=send.prepare(3))
     assert (firm.drain(), ran) == (3, [1, 2, 3])

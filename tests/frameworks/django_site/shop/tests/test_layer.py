@@ -1,7 +1,7 @@
 import asyncio
 from contextlib import suppress
 
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 from channels.exceptions import ChannelFull, MessageTooLarge
 from channels.layers import get_channel_layer
 from channels.testing import WebsocketCommunicator
@@ -101,6 +101,18 @@ class Layers(WithAConsumer, TransactionTestCase):
             found = await until_marker(self.here, channel)
             assert found == [[1]]
             found[0].clear()  # each has its own copy
+
+    async def test_a_seat_that_is_left_goes_to_one_of_those_who_join_next(self):
+        for name in ("stays", "leaves"):
+            await self.here.group_add("room", name)
+        await self.here.group_discard("room", "leaves")
+        await asyncio.gather(
+            self.here.group_add("room", "first"), self.there.group_add("room", "second")
+        )
+        await self.there.group_send("room", {"n": 1})
+        names = ("stays", "leaves", "first", "second")
+        assert [await until_marker(self.here, name) for name in names] == [[1], [], [1], [1]]
+        assert len(await sync_to_async(self.here._exchange._ledger._all_seats)("room")) == 3
 
     async def test_a_group_drops_what_a_full_member_cannot_hold(self):
         full, other = await self.here.new_channel(), await self.here.new_channel()
