@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from firm_core.connector import Connector
 from firm_core.dialects.base import Trouble
 from firm_core.errors import DatabaseError, DatabaseUnavailable, MigrationNeeded
 from firm_core.pool import Pool
+from firm_core.shared_commits import SharedCommits
 from firm_core.statements import Statement
 from firm_core.transactions import Cursor
 from firm_core.turns import Turns
@@ -33,6 +34,7 @@ class Mode(enum.Enum):
 
 
 _IN_A_TRANSACTION = (Mode.WRITE, Mode.ONCE)
+_SHORT = (Mode.AUTOCOMMIT, Mode.INSERT)
 
 
 @dataclass(slots=True)
@@ -53,6 +55,7 @@ class OwnedTransactions:
         self._timeout = timeout
         self._reached = False
         self._turns = Turns() if self._dialect.embedded else None
+        self._shared = SharedCommits()
 
     @property
     def rest_left(self) -> float:
@@ -163,9 +166,17 @@ class OwnedTransactions:
         self, work: Callable[[Cursor], T], mode: Mode, progress: _Progress, within: float | None
     ) -> T:
         writer = self._turns.lock if self._turns and mode is not Mode.READ else None
-        # Past the wait, go on without the lock: SQLite's own then gives the usual error.
-        locked = writer is not None and writer.acquire(timeout=1)
+        offer = self._shared.offer(work) if writer and writer.locked() and mode in _SHORT else None
+        locked = False
         try:
+            try:
+                # Past the wait, go on without the lock: SQLite's own then gives the usual error.
+                locked = writer is not None and writer.acquire(timeout=1)
+            finally:
+                if offer:
+                    self._shared.withdraw(offer)
+            if offer and offer.is_committed:
+                return cast("T", offer.result)
             cursor = self._pool.acquire(within)
             self._reached = True
             try:
@@ -189,6 +200,11 @@ class OwnedTransactions:
         if mode is Mode.READ:
             return work(cursor)
         self._dialect.before_write(cursor)
+        if self._shared.are_wanted and mode in _SHORT:
+            cursor.inserts_alone = False
+            self._dialect.begin(cursor)
+            if (own := self._shared.commit_with(cursor, work)).is_committed:
+                return cast("T", own.result)
         cursor.inserts_alone = mode is Mode.INSERT
         alone = mode is Mode.AUTOCOMMIT and self._dialect.can_write_alone(cursor)
         if alone or cursor.inserts_alone:
