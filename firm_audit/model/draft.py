@@ -1,7 +1,7 @@
-"""An event on its way in: checked, encoded and signed before anything is written."""
+"""An event on its way in: checked and encoded before anything is written, and then signed."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FunctionType, MethodType
@@ -20,6 +20,8 @@ LARGEST_DATA = 2**20
 LARGEST_CONTEXT = 8 * 2**10
 
 CorrelationId = str | int | UUID
+#: What the caller has said of an event, as the columns `action` to `context`.
+Said = tuple[str | None, ...]
 
 _NOBODY = (None, None, None)
 _FUNCTIONS = (FunctionType, MethodType, partial)
@@ -101,37 +103,48 @@ class Draft(NamedTuple):
     salts: str
     signature: str | None
 
-    def size(self) -> int:
-        """In bytes, or a little more."""
-        texts = (self.data, self.context, self.correlation_id, self.actor_id, self.actor_name)
-        return 1000 + sum(map(len, filter(None, (*texts, self.subject_id, self.subject_name))))
+
+_to_draft: Any = partial(tuple.__new__, Draft)
 
 
-def draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draft:
+def size_of(said: Said) -> int:
+    """In bytes, or a little more."""
+    return 500 + sum(map(len, filter(None, said)))
+
+
+def checked(scope: Scope, action: str, details: Details) -> Said:
     if action in (PRUNED, ERASED):
         raise ConfigurationError(f"The log records {action!r} of itself. Choose another action.")
-    return unchecked_draft(keyring, scope, action, details)
+    return encoded(scope, action, details)
 
 
-def unchecked_draft(keyring: Keyring, scope: Scope, action: str, details: Details) -> Draft:
-    """`draft`, for the log's own actions too."""
+def encoded(scope: Scope, action: str, details: Details) -> Said:
+    """`checked`, for the log's own actions too."""
     if (actor := details.get("actor")) is None:
         actor = scope.settled().actor
     subject = details.get("subject")
     data, context = details.get("data"), scope.context
     if (own := details.get("context")) is not None:
         context = {**context, **_as_dict(own)}
-    columns: tuple[Any, ...] = (
-        keys.new_key(),
+    return (
         word("action", action),
         *(_NOBODY if actor is None else columns_of(actor, "actor")),
         *(_NOBODY if subject is None else columns_of(subject, "subject")),
         stored_correlation(_either(details.get("correlation_id"), scope.correlation_id)),
         None if data is None else codec.encode_named("data", data, LARGEST_DATA),
         codec.encode_named("context", context, LARGEST_CONTEXT) if context else None,
-        proof.new_salts(),
     )
-    return Draft._make((*columns, keyring.sign(proof.content(columns)) if keyring else None))
+
+
+def signed(keyring: Keyring, events: Sequence[Said], uids: Iterator[int]) -> Iterator[Draft]:
+    for said, salts, uid in zip(events, proof.new_salts(len(events)), uids, strict=False):
+        columns = (keys.spell(uid), *said, salts)
+        signature = keyring.sign(proof.content(columns)) if keyring else None
+        yield _to_draft((*columns, signature))
+
+
+def draft(keyring: Keyring, said: Said) -> Draft:
+    return next(signed(keyring, [said], iter(keys.reserve(1))))
 
 
 def _as_dict(context: object) -> dict[str, object]:

@@ -29,8 +29,9 @@ _FROM, _TO = Row._fields.index("uid"), Row._fields.index("signature")
 as_bytes = msgspec.json.Encoder().encode
 
 
-def new_salts() -> str:
-    return os.urandom(len(PARTS) * _SALT).hex(".", _SALT)
+def new_salts(events: int) -> list[str]:
+    drawn = os.urandom(events * len(PARTS) * _SALT).hex(".", _SALT)
+    return [drawn[start : start + _UNERASED] for start in range(0, len(drawn), _UNERASED + 1)]
 
 
 def content(columns: Sequence[Any]) -> bytes:

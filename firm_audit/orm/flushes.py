@@ -1,6 +1,5 @@
 """Records the tracked changes of a flush, on the connection that made them."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Mapper, Session
 
 from firm_audit.model.changes import Values
-from firm_audit.model.draft import Details, Draft, draft
+from firm_audit.model.draft import Details, Said, checked
 from firm_audit.model.ref import Ref, id_of_row, type_of
 from firm_audit.orm import authors, registry
 from firm_audit.orm.fields import Key
 from firm_audit.orm.registry import Tracked
-from firm_audit.recorder import Recorder, chunked
+from firm_audit.recorder import Recorder
 from firm_core.errors import UnstorableValue, WrongConnection
 
 _CHANGES = "firm_audit_changes"
@@ -72,16 +71,16 @@ def after_flush(session: Session, flush: object) -> None:
     found: dict[Any, _Change] = session.info.pop(_CHANGES, {})
     changes = {state: change for state, change in found.items() if change.is_written}
     rows = _rows_after(changes)
-    drafts: dict[tuple[Recorder, sa.Connection], list[Draft]] = defaultdict(list)
+    events: dict[tuple[Recorder, sa.Connection], list[Said]] = defaultdict(list)
     for state, change in changes.items():
-        if made := _draft(session, state, change, rows.get(state)):
-            drafts[change.tracked.recorder, change.connection].append(made)
-    for (recorder, connection), some in drafts.items():
+        if said := _event(session, state, change, rows.get(state)):
+            events[change.tracked.recorder, change.connection].append(said)
+    for (recorder, connection), some in events.items():
         try:
-            recorder.write(functools.partial(chunked, some), connection)
+            recorder.write(some, connection)
         except WrongConnection:
             raise WrongConnection(
-                f"The change {some[0].action} is in another database than the audit log that "
+                f"The change {some[0][0]} is in another database than the audit log that "
                 "tracks it, so the two cannot commit together. Give that database a log of its own."
             ) from None
 
@@ -104,7 +103,7 @@ def _rows_after(changes: Mapping[Any, _Change]) -> dict[Any, Values | None]:
     return rows
 
 
-def _draft(session: Session, state: Any, change: _Change, after: Values | None) -> Draft | None:
+def _event(session: Session, state: Any, change: _Change, after: Values | None) -> Said | None:
     recorder, fields = change.tracked
     scope = authors.scope_of(session, state, recorder.scopes, is_deleted=change.verb == "deleted")
     if (data := fields.data(change.before, after)) is None:
@@ -116,7 +115,7 @@ def _draft(session: Session, state: Any, change: _Change, after: Values | None) 
         "data": data,
     }
     try:
-        return draft(recorder.keyring, scope, f"{fields.noun}.{change.verb}", details)
+        return checked(scope, f"{fields.noun}.{change.verb}", details)
     except UnstorableValue as error:
         error.add_note(f"It is a change to {kind}. To leave a field out, give track an exclude=.")
         raise
