@@ -40,4 +40,4 @@ lazy from firm_queue.model.timing import Every as Every
 lazy from firm_queue.queue import Queue as Queue
 lazy from firm_queue.running.current import RunningJob as RunningJob
 lazy from firm_queue.running.current import current_job as current_job
-lazy from firm_queue.running.journal import Cursor as Cursor
+lazy from firm_queue.running.steps import Cursor as Cursor

@@ -26,7 +26,7 @@ from firm_queue.commands.app import load_for_work
 from firm_queue.errors import Interrupted
 from firm_queue.model.note import key_of
 from firm_queue.model.outcome import Claim, Outcome
-from firm_queue.running import journal
+from firm_queue.running import own_commit
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.host import Host
 from firm_queue.running.origin import Likeness
@@ -89,7 +89,7 @@ class _Inside:
         self._is_stopping = True
         if now:
             if self._claim:
-                journal.abort(self._claim)
+                own_commit.abort(self._claim)
             raise Interrupted
 
     def _watch(self, lifeline: int) -> None:

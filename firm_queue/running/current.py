@@ -17,7 +17,7 @@ from firm_queue.model.batch import Batch
 from firm_queue.model.job import BATCH, TICK
 from firm_queue.model.note import Note
 from firm_queue.model.outcome import Claim
-from firm_queue.running import journal
+from firm_queue.running import journal, own_commit, steps
 from firm_queue.running.host import current_claim, host_of
 
 _LONGEST_MESSAGE = 500
@@ -93,7 +93,7 @@ class RunningJob:
         self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Call `function` and save its result. If an earlier run has saved one, return that."""
-        step = journal.Step(self._claim, name, function)
+        step = steps.Step(self._claim, name, function)
         value: T = step.skip() if step.is_saved else function(*args, **kwargs)
         if inspect.iscoroutine(value):
             value.close()
@@ -112,31 +112,31 @@ class RunningJob:
     ) -> T:
         """`step`, for an async job."""
         await journal.aload(self._claim)
-        step = journal.Step(self._claim, name, function)
+        step = steps.Step(self._claim, name, function)
         called: Any = step.skip() if step.is_saved else function(*args, **kwargs)
         value: T = await called if inspect.isawaitable(called) else called
         if not step.is_saved:
             await host_of(self._claim).database.offload(step.save, value)
         return value
 
-    def cursor(self, name: str, start: Any = None) -> journal.Cursor:
+    def cursor(self, name: str, start: Any = None) -> steps.Cursor:
         """Its `value` is what a run of this job last gave to `advance`, or else `start`."""
-        return journal.Cursor(self._claim, name, start)
+        return steps.Cursor(self._claim, name, start)
 
-    async def acursor(self, name: str, start: Any = None) -> journal.Cursor:
+    async def acursor(self, name: str, start: Any = None) -> steps.Cursor:
         await journal.aload(self._claim)
         return self.cursor(name, start)
 
     def transaction(self) -> Lent:
         """For `with` or `async with`. Its commit finishes the job, so its writes happen once."""
-        return journal.transaction(self._claim)
+        return own_commit.transaction(self._claim)
 
     def finish(self, *, conn: Conn) -> None:
         """Make a transaction of your own the one whose commit finishes the job. Call it last."""
-        journal.finish(self._claim, conn)
+        own_commit.finish(self._claim, conn)
 
     async def afinish(self, *, conn: Conn) -> None:
-        await journal.afinish(self._claim, conn)
+        await own_commit.afinish(self._claim, conn)
 
     def _batch_id(self) -> str:
         if not (batch_id := self._claim.batch or self.meta.get(BATCH)):

@@ -16,7 +16,7 @@ from firm_queue.model.job import LOOP, THREAD
 from firm_queue.model.outcome import Claim, Outcome, Stop, released
 from firm_queue.model.pace import jobs_ahead
 from firm_queue.model.selection import Pool
-from firm_queue.running import journal
+from firm_queue.running import own_commit
 from firm_queue.running.attempt import Attempts
 from firm_queue.running.event_loop import EventLoop
 from firm_queue.running.interrupt import PATIENCE, cancel, interrupt, whereabouts
@@ -168,7 +168,7 @@ class ThreadLane(Lane):
     def _take_over(self, claim: Claim, thread: _JobThread) -> None:
         where = whereabouts(thread)
         interrupt(thread)
-        journal.abort(claim)
+        own_commit.abort(claim)
         thread.join(PATIENCE)
         self._deliver(thread.last_outcome or self._attempts.stopped(claim, where))
         self._serve()
