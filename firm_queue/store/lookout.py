@@ -9,7 +9,7 @@ from time import monotonic
 from firm_core.transactions import Transaction
 from firm_queue.store.find import Survey, survey
 
-_SLOW = 0.008
+_SLOW = 0.003
 _REST_PER_SECOND_SURVEYED = 5
 
 
