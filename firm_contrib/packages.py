@@ -5,16 +5,12 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import click
-
 from firm_core.console import apps
 from firm_core.errors import ConfigurationError, MigrationNeeded
 
 KINDS = {"queue": "Queue", "cache": "Cache", "channel": "Channel", "audit": "AuditLog"}
 #: The source of the database that an object has during a test.
 FIXTURE = "the firm_url fixture"
-#: The `obj` of a command whose caller goes on using the application's objects.
-KEEP_OPEN = "keep open"
 
 
 class Found(NamedTuple):
@@ -57,10 +53,8 @@ def find(app: str | None, url: str | None) -> list[Found]:
             # It does not know the application's limits, so it deletes nothing by itself.
             bare = {"cache": {"evict": False}, "audit": {"prune": False}}.get(package, {})
             found.append(Found(package, kind(apps.checked_url(url), **bare), False))
-    context = click.get_current_context()
     for one in found:
-        if not (one.is_declared and context.obj == KEEP_OPEN):
-            context.call_on_close(one.source.close)
+        apps.close_with_the_command(one.source, is_declared=one.is_declared)
     return found
 
 

@@ -58,11 +58,12 @@ class Dashboard:
 
     def wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         self._bridge = self._bridge or ASGIMiddleware(self)
+        stated = environ.get("CONTENT_LENGTH") or ""
+        length = min(int(stated), _MOST_READ) if stated.isdecimal() else 0
         # The bridge would wait for ever for the rest of a body that is cut short.
-        length = environ.get("CONTENT_LENGTH") or ""
-        form = (
-            environ["wsgi.input"].read(min(int(length), _MOST_READ)) if length.isdecimal() else b""
-        )
+        if len(form := environ["wsgi.input"].read(length)) < length:
+            start_response("400 Bad Request", [("Content-Type", "text/plain")])
+            return [b"The form was cut short."]
         environ = {**environ, "wsgi.input": io.BytesIO(form), "CONTENT_LENGTH": str(len(form))}
         body: Iterable[bytes] = self._bridge(environ, start_response)
         return body

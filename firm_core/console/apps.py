@@ -17,6 +17,8 @@ from firm_core.errors import ConfigurationError
 from firm_core.names import import_path
 
 Command = Callable[..., None]
+#: The `obj` of a command whose caller goes on using the application's objects.
+KEEP_OPEN = "keep open"
 
 app_argument = click.argument("app", envvar="FIRM_APP")
 app_option = click.option(
@@ -54,13 +56,20 @@ def passing(open_source: Callable[..., Any], *extra: str) -> Callable[[Command],
         @database_option
         @functools.wraps(command)
         def with_options(**params: Any) -> None:
-            source = open_source(*map(params.pop, ("app", "database_url", *extra)))
-            click.get_current_context().call_on_close(source.close)
+            app, *others = map(params.pop, ("app", "database_url", *extra))
+            source = open_source(app, *others)
+            close_with_the_command(source, is_declared=app is not None)
             command(source, **params)
 
         return with_options
 
     return decorate
+
+
+def close_with_the_command(source: Any, *, is_declared: bool) -> None:
+    context = click.get_current_context()
+    if not (is_declared and context.obj == KEEP_OPEN):
+        context.call_on_close(source.close)
 
 
 def open_object[T](kind: type[T], app: str | None, url: str | None, **bare: object) -> T:

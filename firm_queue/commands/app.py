@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import click
 
+from firm_core import settings
 from firm_core.console import apps, logs
+from firm_queue.settings import Settings
 lazy from firm_queue.queue import Queue
 lazy from firm_queue.runtime import Runtime
 
@@ -27,7 +29,8 @@ def open_for_work(app: str, database_url: str | None) -> Queue:
 
 def load_for_work(app: str, database_url: str | None = None) -> Runtime:
     queue = open_for_work(app, database_url)
-    return queue._runtime(queue.settings)
+    # Read again, since a framework has made the queue before the flags set their variables.
+    return queue._runtime(settings.read(Settings, queue._given))
 
 
 with_queue = apps.passing(open_queue)

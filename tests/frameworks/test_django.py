@@ -220,6 +220,12 @@ def test_a_mistake_in_the_settings_is_named(site, settings, message):
 
 
 @pytest.mark.only("sqlite")
+def test_a_flag_reaches_the_supervisor(site):
+    site.manage("migrate", "firm")
+    logged(site.start("manage.py", "firm_worker", "--processes", "2"), "serves", times=2)
+
+
+@pytest.mark.only("sqlite")
 def test_a_worker_restarts_at_an_edit_and_survives_a_broken_one(site):
     site.manage("migrate", "firm")
     worker = site.start("manage.py", "firm_worker", "--reload")

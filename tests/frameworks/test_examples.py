@@ -31,6 +31,7 @@ def test_flask_commits_a_job_with_its_session_and_keeps_strangers_from_the_dashb
 
 def test_fastapi_runs_streams_and_records_an_order(project):
     save_example("fastapi.md", project)
+    project.env["DASHBOARD_PASSWORD"] = "only for this test"
     client = project.uvicorn("app:app")
 
     with client.stream("GET", "/orders/live") as live:

@@ -54,15 +54,12 @@ def post(application, path, form):
 def test_a_form_that_is_cut_short_holds_no_thread(mount, url):
     with closing(Queue(url)) as queue:
         target = mount(queue)
-        assert post(*target, FORM[:20]) in (400, 403)
+        assert post(*target, FORM[:20]) == 400
         assert post(*target, FORM) == 303
         assert [one.name for one in queue.queues() if one.paused] == ["mail-bulk"]
 
 
-ACTS_ON_A_PART = pytest.mark.xfail(strict=True, reason="Dashboard.wsgi does not check the length")
-
-
-@pytest.mark.parametrize("mount", [pytest.param(alone, marks=ACTS_ON_A_PART), in_flask])
+@pytest.mark.parametrize("mount", [alone, in_flask])
 def test_the_part_that_came_is_not_acted_on(mount, url):
     with closing(Queue(url)) as queue:
         assert post(*mount(queue), FORM.removesuffix(b"-bulk")) == 400

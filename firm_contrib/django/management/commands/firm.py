@@ -13,8 +13,8 @@ import click
 from django.core.management.base import BaseCommand, CommandError
 
 from firm_contrib.django.objects import APP
-from firm_contrib.packages import KEEP_OPEN
 from firm_contrib.web import run_command
+from firm_core.console.apps import KEEP_OPEN
 
 
 class Command(BaseCommand):

@@ -37,5 +37,5 @@ class CallCommand(TransactionTestCase):
     def test_a_subscription_outlasts_it(self):
         with channel.subscribe("orders") as subscription:
             firm("migrate", "--check")
-            channel.broadcast("orders", 1)
+            firm("channel", "send", "orders", "1")
             assert subscription.get(timeout=20).payload == 1
