@@ -31,8 +31,8 @@ def conditions(rows: list[Row], runs: int, backlog_runs: int) -> str:
         f"Python {platform.python_version()}",
         ", ".join(f"{database.title} {database.version()}" for database in databases),
         "A drain is timed from worker start, imports done, until the last job is recorded as "
-        "finished; on PostgreSQL both sides run after ANALYZE, and a crowded channel or audit log "
-        "after VACUUM",
+        "finished; on PostgreSQL both sides run after ANALYZE, and a crowded cache, channel or "
+        "audit log after VACUUM",
         "A cache is read and written at random keys, and its values are markup that compresses to "
         "about a third",
         *(f"{title}: {setting}" for title, setting in contenders),

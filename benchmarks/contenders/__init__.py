@@ -68,6 +68,13 @@ REDIS_PY = Contender(
     setting="hiredis and one connection without a pool, over loopback TCP like the databases",
 )
 DISKCACHE = Contender("diskcache", "caches.diskcache", "default settings")
+CACHE_FLOOR = Contender(
+    title="floor",
+    module="caches.floor",
+    setting="for the cache, one statement by primary key on psycopg, sqlite3 or PyMySQL alone, "
+    "in a table of three columns, with each write synced",
+    is_peer=False,
+)
 
 OUR_CHANNEL = Contender("firm", "channels.ours", OURS.setting, is_peer=False)
 FIRM_1_CHANNEL = Contender(

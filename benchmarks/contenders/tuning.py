@@ -1,9 +1,9 @@
 """The best setting found for each peer, with the figures behind it (jobs a second, two cores)."""
 
-# It drains alike in batches of 500 to 2,500. The pool, which lets it claim and record at once, and
-# the chunk were tuned on its version 1.6, where one call for all the jobs was a third slower.
+# It drains alike in batches of 500 to 2,500, and enqueues alike in chunks of 1,000 to 10,000. The
+# pool lets it claim and record at once: four connections gave 18,300, and eight 19,300.
 PGQUEUER_BATCH = 1_000
-PGQUEUER_POOL = 4
+PGQUEUER_POOL = 8
 PGQUEUER_CHUNK = 2_500
 PGQUEUER = (
     f"asyncpg, uvloop, logged tables, `async def` jobs (it has no others); drains in batches of "

@@ -71,6 +71,7 @@ def interfaces(entries: int, size: int) -> dict[str, float]:
     figures = {
         "get": rate(cache.get, keys),
         "aget": asyncio.run(async_rate(cache.aget, keys, 1)),
+        "thread": asyncio.run(async_rate(lambda key: asyncio.to_thread(len, key), keys, 1)),
         "aget 50": asyncio.run(async_rate(cache.aget, keys, 50)),
         "set": rate(lambda key: cache.set(key, text), keys),
         "aset": asyncio.run(async_rate(lambda key: cache.aset(key, text), keys, 1)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.contenders import DISKCACHE, FIRM_1_CACHE, OUR_CACHE, REDIS_PY
+from benchmarks.contenders import CACHE_FLOOR, DISKCACHE, FIRM_1_CACHE, OUR_CACHE, REDIS_PY
 from benchmarks.databases import POSTGRESQL, REDIS, SQLITE, Database
 from benchmarks.tables import Figure, Row, Sizes, Target
 from benchmarks.trials import Trial
@@ -43,13 +43,17 @@ def _by_size(database: Database) -> Iterator[Row]:
         if database is SQLITE and size == KB:
             local = Trial(get_and_set, OUR_CACHE, database, (*arguments, True))
             rivals.append(("get", local, rivals[-1][2], 2))
-        for call, our_trial, theirs, factor in [*rivals, ("set", ours, firm_1, 3)]:
+        rivals.append(("set", ours, firm_1, 3))
+        if size == KB:
+            floor = Trial(get_and_set, CACHE_FLOOR, database, arguments)
+            rivals += [(call, ours, floor, None) for call in ("get", "set")]
+        for call, our_trial, theirs, factor in rivals:
             layer = "" if our_trial is ours else ", in-process layer"
             yield Row(
                 name=f"cache-{call}" if size == KB else "cache-sizes",
                 work=f"`{call}`, {arguments[0]:,} entries of {words}{layer}",
                 unit="/s",
-                target=Target("at least", factor) if size == KB else None,
+                target=Target("at least", factor) if size == KB and factor else None,
                 ours=Figure(our_trial, call),
                 other=Figure(theirs, call, theirs.contender.title),
             )
@@ -77,3 +81,5 @@ def _interfaces(database: Database) -> Iterator[Row]:
         target = factor and Target("at least", factor)
         other = Figure(trial, plain, f"`{plain}`")
         yield Row("cache-calls", words, "/s", target, Figure(trial, name), other)
+    empty = Figure(trial, "thread", "an empty `asyncio.to_thread`")
+    yield Row("cache-calls", INTERFACES["aget"][0], "/s", None, Figure(trial, "aget"), empty)

@@ -20,7 +20,7 @@ ENQUEUES = {"waiting": "`waiting`, 1,000 labels", "unique": "each unique", "grou
 
 
 def rows(database: Database, sizes: Sizes) -> list[Row]:
-    jobs, waiters, few = sizes.bulk * 2 // 5, sizes.backlog // 10, sizes.single // 4
+    jobs, waiters, few = sizes.bulk * 2 // 5, sizes.backlog, sizes.single // 4
 
     def trial(*arguments: object) -> Trial:
         return Trial(limited, OURS, database, arguments)

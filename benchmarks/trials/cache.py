@@ -51,6 +51,7 @@ def crowded(
         boxes = {
             name: stack.enter_context(filled(*side, SMALL_VALUE)) for name, side in sides.items()
         }
+        database.analyze(boxes["large"].url, vacuum=True)  # as autovacuum would within a minute
         for _ in range(runs):
             for name, box in boxes.items():
                 given = {"entries": sides[name][2], "size": SMALL_VALUE, "settings": {}}
