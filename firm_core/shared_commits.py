@@ -1,5 +1,6 @@
 """Short writes that wait for SQLite's one write lock share a commit, and so one sync."""
 
+import sqlite3
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,11 +25,11 @@ class SharedCommits:
 
     def _reset(self) -> None:
         self._offers: set[Offer] = set()
-        self._committing = threading.Lock()
+        self._committing = threading.RLock()  # a finalizer may write in the middle
 
     @property
     def are_wanted(self) -> bool:
-        """Not of the main thread, where a signal could leave the others' fate unknown."""
+        """Not of the main thread, where a signal's exception could be taken for a write's."""
         return bool(self._offers) and threading.current_thread() is not threading.main_thread()
 
     def offer(self, work: Callable[[Cursor], Any]) -> Offer:
@@ -50,11 +51,14 @@ class SharedCommits:
             taken = [own, *(self._offers.pop() for _ in range(len(self._offers)))]
             try:
                 for one in taken:
-                    one.result = one.work(cursor)
+                    # Marked ahead, since an interrupt may come just as the commit returns.
+                    one.result, one.is_committed = one.work(cursor), True
                 cursor.script("COMMIT")
-            except Exception:
-                cursor.connection.rollback()
-            else:
-                for one in taken:
-                    one.is_committed = True
+            except BaseException as error:
+                if cursor.connection.in_transaction or isinstance(error, sqlite3.Error):
+                    for one in taken:
+                        one.is_committed = False
+                    cursor.connection.rollback()
+                if own.is_committed or not isinstance(error, Exception):
+                    raise
         return own

@@ -7,6 +7,7 @@ import pytest
 
 from firm_core.errors import DatabaseError
 from firm_core.owned import Mode
+from firm_core.transactions import Cursor
 from firm_queue import Queue
 from tests.harness.waiting import wait_until
 
@@ -64,3 +65,24 @@ def test_a_write_that_is_refused_fails_alone(database, place):
     with pytest.raises(DatabaseError, match="CHECK"):
         futures.pop(place).result()
     assert [future.result()[0] for future in futures] == stored(database) == [1, 2]
+
+
+class Interrupt(BaseException):
+    pass
+
+
+def test_an_interrupt_as_the_commit_returns_repeats_no_write(database, monkeypatch):
+    script, raised = Cursor.script, []
+
+    def interrupted(cursor, sql):
+        rows = script(cursor, sql)
+        if sql == "COMMIT" and threading.current_thread() is not threading.main_thread():
+            raised.append(sql)
+            raise Interrupt
+        return rows
+
+    monkeypatch.setattr(Cursor, "script", interrupted)
+    futures = insert_together(database, [1, 2, 3])
+
+    assert sum(isinstance(future.exception(), Interrupt) for future in futures) == len(raised) == 1
+    assert stored(database) == [1, 2, 3]
