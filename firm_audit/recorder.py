@@ -10,7 +10,6 @@ from firm_audit.model.draft import (
     Said,
     Scope,
     checked,
-    draft,
     encoded,
     signed,
     size_of,
@@ -19,15 +18,14 @@ from firm_audit.model.keyring import Keyring
 from firm_audit.model.ref import is_pending
 from firm_audit.scopes import Block, Scopes
 from firm_audit.store import record
-from firm_core import borrowed, keys
+from firm_core import borrowed
 from firm_core.batches import batches
 from firm_core.borrowed import Conn
-from firm_core.database import Database, Work
+from firm_core.database import Database
 from firm_core.errors import ConfigurationError, FirmError
 from firm_core.owned import Mode
 from firm_core.spool import Spool
 from firm_core.text import refuse_unknown
-from firm_core.transactions import Transaction
 
 _CHUNK = 1000
 _DETAILS, _ENTRY = Details.__annotations__, Entry.__annotations__
@@ -65,8 +63,7 @@ class Recorder:
     def many(self, entries: Iterable[Entry], conn: Conn) -> int:
         _flush(conn := borrowed.resolve(self._database.joined(conn)))
         spool = self._spooled(entries)
-        self._database.write(self._writing(spool.chunks, len(spool)), conn=conn, wake=True)
-        self._wrote()
+        self._write(spool.chunks, conn)
         return len(spool)
 
     async def amany(self, entries: Iterable[Entry], conn: Conn) -> int:
@@ -75,43 +72,35 @@ class Recorder:
             await borrowed.call_with(conn, _flush, database.offload)
         with Block(self.scopes, await self.scopes.current().asettled()):
             spool = await database.offload(self._spooled, entries)
-        await database.awrite(self._writing(spool.chunks, len(spool)), conn=conn, wake=True)
+        await database.awrite(lambda tx: record.many(tx, spool.chunks()), conn=conn, wake=True)
         self._wrote()
         return len(spool)
 
     def write(self, events: Sequence[Said], conn: Conn) -> None:
-        work = self._writing(partial(_chunked, events), len(events))
-        self._database.write(work, conn=conn, wake=True)
-        self._wrote()
+        chunks = list(self._signed(events))
+        self._write(lambda: chunks, conn)
 
     def own_draft(self, action: str, data: object, *, anonymous: bool = False) -> Draft:
         """It gets no context, because its details can never be erased."""
         scope = Scope(None if anonymous else self.scopes.current().actor)
-        return draft(self.keyring, encoded(scope, action, {"data": data}))
+        return signed(self.keyring, [encoded(scope, action, {"data": data})])[0]
 
     def _draft(self, scope: Scope, action: str, details: Details) -> Draft:
         refuse_unknown("option", details, _DETAILS)
-        return draft(self.keyring, checked(scope, action, details))
+        return signed(self.keyring, [checked(scope, action, details)])[0]
 
-    def _writing(self, chunks: Callable[[], Iterable[list[Said]]], count: int) -> Work[None]:
-        reserved = keys.reserve(count)  # so that each try has the same uids
-
-        def write(tx: Transaction) -> None:
-            uids = iter(reserved)
-            for chunk in chunks():
-                drafts = signed(self.keyring, chunk, uids)
-                if len(chunk) == 1:
-                    record.one(tx, next(drafts))
-                else:
-                    record.many(tx, drafts)
-
-        return write
-
-    def _spooled(self, entries: Iterable[Entry]) -> Spool[Said]:
-        spool = Spool(Said)
-        for chunk in _chunked(self._checked(entries)):
+    def _spooled(self, entries: Iterable[Entry]) -> Spool[Draft]:
+        spool = Spool(Draft)
+        for chunk in self._signed(self._checked(entries)):
             spool.add(chunk)
         return spool
+
+    def _signed(self, events: Iterable[Said]) -> Iterator[list[Draft]]:
+        return (signed(self.keyring, chunk) for chunk in batches(events, size_of, _CHUNK))
+
+    def _write(self, chunks: Callable[[], Iterable[Sequence[Draft]]], conn: Conn) -> None:
+        self._database.write(lambda tx: record.many(tx, chunks()), conn=conn, wake=True)
+        self._wrote()
 
     def _checked(self, entries: Iterable[Entry]) -> Iterator[Said]:
         current = self.scopes.current
@@ -126,10 +115,6 @@ class Recorder:
             except FirmError as error:
                 error.add_note(f"It is event {number} of record_many, which has written nothing.")
                 raise
-
-
-def _chunked(events: Iterable[Said]) -> Iterator[list[Said]]:
-    return batches(events, size_of, _CHUNK)
 
 
 def _needs_flush(details: Details, scope: Scope) -> bool:

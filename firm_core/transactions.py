@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -74,10 +74,6 @@ class Transaction(ABC):
         """Insert rows that have a value for every column, in the table's order."""
         if rows:
             self.dialect.insert_many(self, table, rows)
-
-    def insert_as_made(self, table: sa.Table, rows: Iterable[Row]) -> None:
-        """`insert_many`. The server may store the first rows while the others are being made."""
-        self.dialect.insert_as_made(self, table, rows)
 
     def insert_or_lock(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """`insert_many`, in this order. Where a key is taken, it locks that row instead."""

@@ -1,7 +1,7 @@
-"""An event on its way in: checked and encoded before anything is written, and then signed."""
+"""An event on its way in: checked, encoded and signed before anything is written."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FunctionType, MethodType
@@ -136,15 +136,13 @@ def encoded(scope: Scope, action: str, details: Details) -> Said:
     )
 
 
-def signed(keyring: Keyring, events: Sequence[Said], uids: Iterator[int]) -> Iterator[Draft]:
-    for said, salts, uid in zip(events, proof.new_salts(len(events)), uids, strict=False):
+def signed(keyring: Keyring, events: Sequence[Said]) -> list[Draft]:
+    drafts, count = [], len(events)
+    for uid, said, salts in zip(keys.reserve(count), events, proof.new_salts(count), strict=True):
         columns = (keys.spell(uid), *said, salts)
         signature = keyring.sign(proof.content(columns)) if keyring else None
-        yield _to_draft((*columns, signature))
-
-
-def draft(keyring: Keyring, said: Said) -> Draft:
-    return next(signed(keyring, [said], iter(keys.reserve(1))))
+        drafts.append(_to_draft((*columns, signature)))
+    return drafts
 
 
 def _as_dict(context: object) -> dict[str, object]:

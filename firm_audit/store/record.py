@@ -1,6 +1,6 @@
 """Add events. They get their positions later, so a writer takes no shared lock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
@@ -22,7 +22,11 @@ def one(tx: Transaction, draft: Draft) -> None:
     tx.run(_ONE, draft._asdict())
 
 
-def many(tx: Transaction, drafts: Iterable[Draft]) -> None:
-    """They share a time, so not too many: a page of history passes over those of its cursor's."""
-    moment = (tx.now(),)
-    tx.insert_as_made(_GIVEN, (moment + draft for draft in drafts))
+def many(tx: Transaction, chunks: Iterable[Sequence[Draft]]) -> None:
+    for chunk in chunks:
+        if len(chunk) == 1:
+            one(tx, chunk[0])
+        else:
+            # A time for each chunk: a page of history passes over those that share its cursor's.
+            moment = (tx.now(),)
+            tx.insert_many(_GIVEN, [moment + draft for draft in chunk])

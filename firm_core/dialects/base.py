@@ -4,7 +4,7 @@ import enum
 import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
@@ -196,9 +196,6 @@ class Dialect(ABC):
 
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
         portable.insert_values(tx, table, rows)
-
-    def insert_as_made(self, tx: Transaction, table: sa.Table, rows: Iterable[Row]) -> None:
-        tx.insert_many(table, list(rows))
 
     def upsert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
         self._insert_with(tx, table, rows, portable.on_conflict(self, table, self.or_replace))

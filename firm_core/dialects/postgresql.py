@@ -4,7 +4,7 @@ import functools
 import math
 import select
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -171,18 +171,13 @@ class PostgreSQL(Dialect):
         self.insert(cursor, inserts, params)  # one statement is atomic by itself
 
     def insert_many(self, tx: Transaction, table: sa.Table, rows: Sequence[Row]) -> None:
-        if len(rows) >= _COPY_FROM_ROWS:
-            self.insert_as_made(tx, table, rows)
+        copy = getattr(tx.cursor, "copy", None)
+        if copy is not None and len(rows) >= _COPY_FROM_ROWS:
+            with copy(f"COPY {table.name} ({', '.join(column_names(table))}) FROM STDIN") as stream:
+                for row in rows:
+                    stream.write_row(row)
         else:
             self._insert_with(tx, table, rows, "")
-
-    def insert_as_made(self, tx: Transaction, table: sa.Table, rows: Iterable[Row]) -> None:
-        if (copy := getattr(tx.cursor, "copy", None)) is None:
-            self._insert_with(tx, table, list(rows), "")
-            return
-        with copy(f"COPY {table.name} ({', '.join(column_names(table))}) FROM STDIN") as stream:
-            for row in rows:
-                stream.write_row(row)
 
     def firsts(
         self, tx: Transaction, firsts: Firsts, counts: list[tuple[str, int]]

@@ -209,9 +209,7 @@ def test_an_erasure_counts_only_if_it_was_recorded(audit, tamper):
 @pytest.mark.only("sqlite")
 def test_seals_that_are_made_anew_are_reported(audit, tamper, errors, monkeypatch):
     with monkeypatch.context() as patch:  # as if written long ago
-        patch.setattr(
-            keys, "new_key", iter([keys.first_key_at(1), keys.first_key_at(1000)]).__next__
-        )
+        patch.setattr(keys, "reserve", range)
         audit.record_many([{"action": "a"}] * 2)
     fill(audit, 2)
     tamper(delete_seals(1))
