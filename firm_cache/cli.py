@@ -107,6 +107,7 @@ def clear(source: Cache, as_json: bool) -> None:
 @_with_cache
 def trim(source: Cache, as_json: bool) -> None:
     """Evict what has ended or is past the limits, then exit."""
+    flags.require_app_or(Settings, _LIMITS)
     _report(as_json, "evicted", source.trim())
 
 
@@ -118,6 +119,7 @@ def trim(source: Cache, as_json: bool) -> None:
 @logs.options
 def start(app: str | None, database_url: str | None, namespace: str | None) -> None:
     """Evict for APP, such as shop:cache, until stopped."""
+    flags.require_app_or(Settings, _LIMITS)
     signals = StopSignals()
 
     source = _open(app, database_url, namespace)

@@ -91,10 +91,13 @@ def stats(source: Channel, as_json: bool) -> None:
 
 @channel.command()
 @click.option("--older-than", metavar="DURATION", help="Such as 0 or 2h. By default the retention.")
+@flags.for_settings(Settings, only=["retention"])
 @output.json_option
 @_with_channel
 def trim(source: Channel, older_than: float | None, as_json: bool) -> None:
     """Delete old messages, then exit."""
+    if older_than is None:
+        flags.require_app_or(Settings, ["retention"])
     output.tally("deleted", source.trim(older_than), "message", as_json)
 
 
@@ -105,6 +108,7 @@ def trim(source: Channel, older_than: float | None, as_json: bool) -> None:
 @logs.options
 def start(app: str | None, database_url: str | None) -> None:
     """Trim for APP, such as shop:channel, until stopped."""
+    flags.require_app_or(Settings, ["retention"])
     signals = StopSignals()
 
     source = _open(app, database_url)

@@ -26,7 +26,7 @@ def for_settings[F: Callable[..., Any]](
                     {"is_flag": False, "flag_value": "true"} if type(default) is bool else {}
                 )
                 command = click.option(
-                    "--" + field.name.replace("_", "-"),
+                    _flag(field.name),
                     **alone,
                     metavar="[YES|NO]" if alone else "VALUE",
                     help=field.metadata["help"] + shown,
@@ -36,6 +36,19 @@ def for_settings[F: Callable[..., Any]](
         return command
 
     return decorate
+
+
+def require_app_or(kind: type[Settings], names: Collection[str]) -> None:
+    """For a command that deletes by these settings, whose defaults may not be the application's."""
+    if not click.get_current_context().params["app"] and not any(
+        os.environ.get(kind.prefix + name.upper()) for name in names
+    ):
+        choices = " or ".join(map(_flag, names))
+        raise click.UsageError(f"Name your app, so that its settings apply, or give {choices}.")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _set(

@@ -35,6 +35,8 @@ def test_the_commands_look_delete_and_evict(cache, make_cache, on):
     assert firm("cache", "invalidate", "tag").stdout == "Invalidated 1 tag.\n"
     assert "No value" in firm("cache", "get", "price", status=1).stderr
     assert firm("cache", "delete", "a", "z").stdout == "Deleted 1 entry.\n"
+    for command in ("trim", "start"):
+        assert "Name your app" in firm("cache", command, status=2).stderr
     assert firm_json("cache", "trim", "--max-entries", "3") == {"evicted": 4}
     assert firm("cache", "clear").stdout == "Deleted 3 entries.\n"
     assert firm_json("cache", "get", "a", "--namespace", "other") == 2

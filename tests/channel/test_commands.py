@@ -34,7 +34,9 @@ def test_the_commands_send_replay_count_and_trim(channel):
     line = firm("channel", "tail", "--prefix", "b", "--after", "0", "--count", "1").stdout
     assert line.endswith("Z  b\\x1b\\n  '\\x1b[2J'\n")
     assert firm_json("channel", "stats")["messages"] == 2
-    assert firm_json("channel", "trim") == {"deleted": 0}
+    for command in ("trim", "start"):
+        assert "Name your app" in firm("channel", command, status=2).stderr
+    assert firm_json("channel", "trim", "--retention", "1h") == {"deleted": 0}
     assert firm("channel", "trim", "--older-than", "0").stdout == "Deleted 2 messages.\n"
     assert "trimmed" in firm("channel", "tail", "--after", "0", status=1).stderr
 
