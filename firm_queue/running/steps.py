@@ -103,14 +103,14 @@ class _Saving(HeldWrite):
     def __init__(self, claim: Claim, note: Note) -> None:
         self._claim = claim
         self._note = note
-        self._is_new = load(claim).get((note.kind, note.name)) != note.value
-        super().__init__(claim, self._save)
+        self._is_new = is_new = load(claim).get((note.kind, note.name)) != note.value
 
-    def _save(self, tx: Transaction) -> bool:
-        claim = self._claim
-        if held := fates.hold(tx, claim.id, host_of(claim).worker_id, got_further=self._is_new):
-            notes.write(tx, [(claim.id, self._note)])
-        return held
+        def save(tx: Transaction) -> bool:  # no method, as a cycle would keep each value alive
+            if held := fates.hold(tx, claim.id, host_of(claim).worker_id, got_further=is_new):
+                notes.write(tx, [(claim.id, note)])
+            return held
+
+        super().__init__(claim, save)
 
     def _end(self, is_held: bool) -> None:
         super()._end(is_held)

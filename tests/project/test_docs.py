@@ -25,7 +25,8 @@ def run(*arguments, cwd):
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_the_examples_on_a_page_run(page, tmp_path):
+def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("DASHBOARD_PASSWORD", "only for this test")
     run(walk_page.__file__, page, cwd=tmp_path)
 
 

@@ -1,5 +1,6 @@
 """`manage.py firm`."""
 
+import logging
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ class Command(BaseCommand):
         try:
             with (
                 _process_restored(),
+                _logging_restored(),
                 redirect_stdout(options.get("stdout") or sys.stdout),
                 redirect_stderr(options.get("stderr") or sys.stderr),
             ):
@@ -70,6 +72,22 @@ def _process_restored() -> Iterator[None]:
             for number, handler in handlers.items():
                 if handler is not None and signal.getsignal(number) != handler:
                     signal.signal(number, handler)
+
+
+@contextmanager
+def _logging_restored() -> Iterator[None]:
+    """A worker sets logging up, and on a stream that may be this call's alone."""
+    root, ours = logging.getLogger(), logging.getLogger("firm")
+    level = ours.level
+    formatters = {handler: handler.formatter for handler in (*root.handlers, *ours.handlers)}
+    try:
+        yield
+    finally:
+        ours.setLevel(level)
+        for handler in set(root.handlers).difference(formatters):
+            root.removeHandler(handler)
+        for handler, formatter in formatters.items():
+            handler.setFormatter(formatter)
 
 
 def _our_variables() -> dict[str, str]:

@@ -34,6 +34,11 @@ class CallCommand(TransactionTestCase):
         assert firm("queue", "drain", "--threads", "1", "--log-level", "error") == "Ran 1 job.\n"
         assert (dict(os.environ), signal.getsignal(signal.SIGTERM)) == before
 
+    def test_each_call_logs_to_its_own_stream(self):
+        for stream in (io.StringIO(), io.StringIO()):
+            call_command("firm", "queue", "drain", stdout=io.StringIO(), stderr=stream)
+            assert stream.getvalue().count("serves") == 1
+
     def test_a_subscription_outlasts_it(self):
         with channel.subscribe("orders") as subscription:
             firm("migrate", "--check")
