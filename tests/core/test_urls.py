@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import URL, NullPool, event, make_url
+from sqlalchemy.exc import ArgumentError
 
 from firm_core.errors import ConfigurationError, MissingExtra, UnknownOption
 from firm_core.urls import locate, open_engine, shown
@@ -229,7 +230,7 @@ def test_any_password_is_read_whole_or_refused_and_never_repeated(password):
     escaped = locate(template.format(quote(password, safe="")))
     assert escaped.url.password == password
     forms = [template.format(password)]
-    with suppress(ValueError):
+    with suppress(ValueError, ArgumentError):  # by SQLAlchemy's version, for a bad port
         # Where SQLAlchemy discards the real host, what is left looks like any valid URL.
         if "db.invalid" in str(parsed := make_url(forms[0])):
             assert "QZ" not in shown(parsed)
