@@ -32,7 +32,7 @@ def rows(database: Database, sizes: Sizes) -> list[Row]:
     def alone(name: str, work: str, ours: Trial, figure: str) -> Row:
         return Row(f"limits-{name}", work, "/s", None, Figure(ours, figure))
 
-    crowded = trial("plain", jobs, waiters)
+    crowded = Trial(limited, OURS, database, ("plain", jobs, waiters), repeats=False)
     past = f"Drain {jobs:,} plain jobs beside {waiters:,} waiters"
     ticks = Trial(ticking, OURS, database, (few,))
     return [
